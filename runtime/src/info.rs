@@ -1,0 +1,99 @@
+//! Info objects: hints as pairs of strings.
+
+use std::sync::Mutex;
+
+use rmpi_base::{Result, bail, error};
+
+use crate::handle::Handle;
+use crate::sync::lock;
+
+/// Keys with their values, in the order in which the keys were first set.
+#[derive(Debug, Default)]
+pub struct Info(Mutex<Vec<(String, String)>>);
+
+crate::object!(Info, "info object", Info, |id| (id == Info::ENV.id()).then(Info::environment));
+
+impl Info {
+    /// `MPI_INFO_ENV`.
+    pub const ENV: Handle<Info> = Handle::predefined(1);
+
+    /// An info object without keys.
+    pub const fn new() -> Self {
+        Self(Mutex::new(Vec::new()))
+    }
+
+    /// What is known of this process without a launcher. Initialisation adds the job's keys to [`Info::ENV`].
+    pub fn environment() -> Self {
+        let info = Self::new();
+        let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+        if let Some(command) = words.next() {
+            info.set("command", command);
+            info.set("argv", words.collect::<Vec<_>>().join(" "));
+        }
+        info.set("arch", std::env::consts::ARCH);
+        if let Ok(directory) = std::env::current_dir() {
+            info.set("wdir", directory.display());
+        }
+        info
+    }
+
+    /// Sets or replaces the value of `key`.
+    pub fn set(&self, key: &str, value: impl ToString) {
+        let (value, mut pairs) = (value.to_string(), lock(&self.0));
+        match pairs.iter_mut().find(|pair| pair.0 == key) {
+            Some(pair) => pair.1 = value,
+            None => pairs.push((key.to_owned(), value)),
+        }
+    }
+
+    /// The value of `key`.
+    pub fn get(&self, key: &str) -> Option<String> {
+        lock(&self.0).iter().find(|pair| pair.0 == key).map(|pair| pair.1.clone())
+    }
+
+    /// The value of `key` as a boolean. A hint that is neither `true` nor `false` counts as absent.
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        self.get(key)?.trim().to_ascii_lowercase().parse().ok()
+    }
+
+    /// Removes `key`, which must be present.
+    pub fn delete(&self, key: &str) -> Result<()> {
+        let mut pairs = lock(&self.0);
+        let Some(at) = pairs.iter().position(|pair| pair.0 == key) else {
+            bail!(InfoNokey, "the info object has no key {key:?}");
+        };
+        pairs.remove(at);
+        Ok(())
+    }
+
+    /// The number of keys.
+    pub fn key_count(&self) -> usize {
+        lock(&self.0).len()
+    }
+
+    /// The key at position `n`.
+    pub fn key(&self, n: usize) -> Result<String> {
+        let pairs = lock(&self.0);
+        let pair = pairs.get(n).ok_or_else(|| error!(Arg, "there is no key {n} among {} keys", pairs.len()))?;
+        Ok(pair.0.clone())
+    }
+
+    /// A copy of all keys and values.
+    pub fn pairs(&self) -> Vec<(String, String)> {
+        lock(&self.0).clone()
+    }
+}
+
+impl Clone for Info {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.pairs()))
+    }
+}
+
+impl<K: AsRef<str>, V: ToString> FromIterator<(K, V)> for Info {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let info = Self::new();
+        pairs.into_iter().for_each(|(key, value)| info.set(key.as_ref(), value));
+        info
+    }
+}

@@ -1,0 +1,12 @@
+//! MPI's objects and their semantics, a module per chapter of the standard.
+//!
+//! This is the only crate that names components. The bindings call it, and no constant of any ABI reaches it: objects
+//! are known by [`handle::Handle`]s. No user callback runs under a lock.
+
+pub mod attribute;
+pub mod errors;
+pub mod group;
+pub mod handle;
+pub mod info;
+pub mod name;
+mod sync;
