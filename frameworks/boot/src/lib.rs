@@ -3,9 +3,27 @@
 //! A boot component tells a rank who it is, lets ranks exchange a few bytes before any transport works, and hands out
 //! the memory that the ranks of a node share. This crate names no component.
 
+mod process;
+
 use std::os::fd::BorrowedFd;
 
-use rmpi_base::{Peer, Result};
+pub use process::{abort_status, exit_now, flush_output, numa_nodes, usable_cpus};
+use rmpi_base::{Peer, Result, bail};
+
+/// The variable by which rmpi's launcher tells a rank where to call. Where it is set, the variables of other
+/// launchers describe some ancestor, not this process.
+pub const JOB_VARIABLE: &str = "RMPI_JOB";
+
+/// A component's way in: it joins the job, or answers `None` if its launcher did not start this process.
+pub type Connect = fn() -> Result<Option<Box<dyn Boot>>>;
+
+/// Joins the job through the first of `components` that applies. Call it once in a process, and keep the result.
+pub fn start(components: &[Connect]) -> Result<Box<dyn Boot>> {
+    match components.iter().find_map(|connect| connect().transpose()) {
+        Some(outcome) => outcome,
+        None => bail!(Other, "no known launcher started this process"),
+    }
+}
 
 /// Where a rank runs. Each field is hwloc's logical index of the object that holds all of the rank's CPUs, or `None`
 /// where they span several.
@@ -25,6 +43,19 @@ pub struct Locality {
     pub core: Option<u32>,
     /// The hardware thread.
     pub pu: Option<u32>,
+}
+
+impl From<Locality> for [Option<u32>; 7] {
+    /// The fields from the widest to the narrowest.
+    fn from(Locality { package, numa, l3, l2, l1, core, pu }: Locality) -> Self {
+        [package, numa, l3, l2, l1, core, pu]
+    }
+}
+
+impl From<[Option<u32>; 7]> for Locality {
+    fn from([package, numa, l3, l2, l1, core, pu]: [Option<u32>; 7]) -> Self {
+        Self { package, numa, l3, l2, l1, core, pu }
+    }
 }
 
 /// A rank on this node.
@@ -78,6 +109,11 @@ impl Job {
 pub trait Boot: Send + Sync {
     /// The job.
     fn job(&self) -> &Job;
+
+    /// Whether no launcher stands behind this rank, so that it must itself print what is said once per job.
+    fn is_singleton(&self) -> bool {
+        false
+    }
 
     /// A file without a name, empty at first, that all ranks of this node share and nobody else can open.
     fn node_memory(&self) -> BorrowedFd<'_>;

@@ -1,0 +1,34 @@
+//! What every boot component needs to know of its process, and how it ends it.
+
+use std::{fs, thread};
+
+/// The CPUs that this process may use, by mask, cpuset and quota.
+pub fn usable_cpus() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The NUMA nodes of this machine.
+pub fn numa_nodes() -> usize {
+    let entries = fs::read_dir("/sys/devices/system/node").into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"node")).count().max(1)
+}
+
+/// The exit status of a job aborted with `code`. It is never 0, although only a code's low byte survives.
+pub fn abort_status(code: i32) -> u8 {
+    (code as u8).max(1)
+}
+
+/// Writes out what the program has printed through C's `stdout`.
+pub fn flush_output() {
+    unsafe extern "C" {
+        static mut stdout: *mut libc::FILE;
+    }
+    // SAFETY: `stdout` is libc's own stream. Flushing all streams could wait for a thread that is reading one.
+    unsafe { libc::fflush(stdout) };
+}
+
+/// Ends this process without exit handlers, which might call MPI again.
+pub fn exit_now(status: u8) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status.into()) }
+}
