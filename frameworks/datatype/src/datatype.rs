@@ -9,7 +9,7 @@ use crate::Primitive;
 use crate::plan::{self, Plan};
 use crate::summary::Summary;
 
-/// How deep datatypes may nest. A subarray or a distributed array counts up to four levels for each dimension.
+/// How deep datatypes may nest. A subarray or a distributed array counts three levels for each dimension.
 pub const MAX_DEPTH: usize = 2048;
 
 /// An immutable type map. A clone shares the description and the compiled plan.

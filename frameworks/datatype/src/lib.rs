@@ -9,14 +9,20 @@
 //! - Packing reads, and unpacking writes, only bytes of the type map. User memory is never viewed as a slice: it may
 //!   be uninitialised, and its base may be null (`MPI_BOTTOM`).
 
+mod array;
 mod buffer;
 mod construct;
 mod datatype;
+mod external32;
+mod float;
 mod plan;
 mod primitive;
 mod reduce;
+mod signature;
 mod summary;
+mod wire;
 
+pub use array::{Axis, Distribution, Order};
 pub use buffer::Buffer;
 pub use datatype::{Datatype, MAX_DEPTH};
 pub use primitive::{Primitive, TypeClass};

@@ -140,7 +140,9 @@ impl Summary {
 
     /// Rounds the extent up to the alignment unless the upper bound is explicit, and checks the ranges.
     pub fn finish(mut self) -> Option<Self> {
-        if !self.ub.explicit {
+        if self.size == 0 && !self.ub.explicit {
+            self.ub.at = 0;
+        } else if !self.ub.explicit {
             let padding = self.lb.at.wrapping_sub(self.ub.at).rem_euclid(self.alignment.into());
             self.ub.at = self.ub.at.checked_add(padding)?;
         }

@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::record::Record;
 use super::{Form, Node, Part, Plan};
 use crate::datatype::{Kind, Shape};
 use crate::{Datatype, Primitive};
 
 /// A node of up to this many runs is spelled out where it is a part of a list or the body of a loop.
-pub(super) const FEW_RUNS: usize = 16;
+const FEW_RUNS: usize = 16;
 
 /// The plan of `datatype`, compiled on first use.
 pub(crate) fn of(datatype: &Datatype) -> &Arc<Plan> {
@@ -130,8 +131,11 @@ impl Node {
             _ if size == 0 => Self::run(0, 0),
             _ if count == 1 => self,
             Form::Run if stride == self.size as isize => Self { size, ..self },
-            Form::Loop { stride: step, body } if stride == span(*step, body) => Self { size, ..self },
-            _ => Self { at: self.at, size, form: Form::Loop { stride, body: Arc::new(Self { at: 0, ..self }) } },
+            Form::Loop { stride: step, body, .. } if stride == span(*step, body) => Self { size, ..self },
+            _ => {
+                let (at, body) = (self.at, Arc::new(Self { at: 0, ..self }));
+                Self { at, size, form: Form::Loop { stride, record: Record::new(&body, stride).map(Arc::new), body } }
+            }
         }
     }
 

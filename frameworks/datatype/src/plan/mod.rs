@@ -1,7 +1,11 @@
 //! A committed datatype: loops and lists over runs of bytes, with neighbours merged and primitives forgotten.
 
+mod blocks;
 mod compile;
 mod copy;
+#[cfg(target_arch = "x86_64")]
+mod masked;
+mod record;
 mod walk;
 
 use std::sync::Arc;
@@ -33,7 +37,7 @@ enum Form {
     /// A single run.
     Run,
     /// As many copies of `body` as make up the size.
-    Loop { stride: isize, body: Arc<Node> },
+    Loop { stride: isize, body: Arc<Node>, record: Option<Arc<record::Record>> },
     /// Runs of `len` bytes each, at these displacements.
     Even { len: usize, places: Arc<[isize]> },
     /// Runs of several lengths.

@@ -33,7 +33,7 @@ impl Node {
         let place = |at: isize, skip| base.wrapping_add(at).wrapping_add_unsigned(skip);
         match &self.form {
             Form::Run => visit(place(0, offset), len),
-            Form::Loop { stride, body } => repeats(body.size, offset, len, |i, skip, len| {
+            Form::Loop { stride, body, .. } => repeats(body.size, offset, len, |i, skip, len| {
                 body.runs(base.wrapping_add(stride.wrapping_mul(i as isize)), skip, len, visit)
             }),
             Form::Even { len: each, places } => {

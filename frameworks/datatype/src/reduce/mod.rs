@@ -2,6 +2,8 @@
 
 mod element;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use crate::Primitive;
 

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::element::*;
 use super::{Function, Operation};
+use crate::float::{Binary16, Binary128, LongDouble};
 use crate::primitive::Scalar;
 use crate::{Primitive, TypeClass};
 
@@ -59,14 +60,14 @@ pub(super) fn best() -> &'static Table {
     &BEST
 }
 
-/// The standard's rules, widened by what both MPICH and Open MPI accept.
+/// The standard's rules, widened as programs expect: characters are integers, and every integer is a truth value.
 const fn applies(operation: Operation, class: TypeClass) -> bool {
     use {Operation as O, TypeClass::*};
-    let integer = matches!(class, CInteger | FortranInteger | Address | Character | Byte);
+    let integer = matches!(class, CInteger | FortranInteger | Address | Character);
     match operation {
         O::Sum | O::Prod => integer || matches!(class, Float | Complex),
         O::Min | O::Max => integer || matches!(class, Float),
-        O::Band | O::Bor | O::Bxor => integer,
+        O::Band | O::Bor | O::Bxor => integer || matches!(class, Byte),
         O::Land | O::Lor | O::Lxor => integer || matches!(class, Logical),
         O::Minloc | O::Maxloc => matches!(class, Pair),
         O::Replace | O::NoOp => !matches!(class, Marker),
@@ -83,15 +84,15 @@ impl<S: InstructionSet> Builder<S> {
             let (row, column) = (cell / Operation::ALL.len(), cell % Operation::ALL.len());
             let (primitive, operation) = (Primitive::ALL[row], Operation::ALL[column]);
             if applies(operation, primitive.class()) {
-                table.padded[row][column] = Self::function::<true>(operation, primitive);
-                table.packed[row][column] = Self::function::<false>(operation, primitive);
+                table.padded[row][column] = Some(Self::function::<true>(operation, primitive));
+                table.packed[row][column] = Some(Self::function::<false>(operation, primitive));
             }
             cell += 1;
         }
         table
     }
 
-    const fn function<const PADDED: bool>(operation: Operation, primitive: Primitive) -> Option<Function> {
+    const fn function<const PADDED: bool>(operation: Operation, primitive: Primitive) -> Function {
         use Operation as O;
         macro_rules! integer {
             // Only the order depends on the sign, so the other loops exist once for each width.
@@ -133,7 +134,7 @@ impl<S: InstructionSet> Builder<S> {
             };
         }
         if let Some((value, index)) = primitive.parts() {
-            return Some(match (value.scalar(), index.scalar()) {
+            return match (value.scalar(), index.scalar()) {
                 (Scalar::F32, Scalar::F32) => pair!(f32, f32),
                 (Scalar::F64, Scalar::F64) => pair!(f64, f64),
                 (Scalar::F32, _) => pair!(f32, i32),
@@ -141,10 +142,10 @@ impl<S: InstructionSet> Builder<S> {
                 (Scalar::I16, _) => pair!(i16, i32),
                 (Scalar::I32, _) => pair!(i32, i32),
                 (Scalar::I64, _) => pair!(i64, i32),
-                _ => return None,
-            });
+                _ => pair!(LongDouble, i32),
+            };
         }
-        Some(match (operation, primitive.scalar()) {
+        match (operation, primitive.scalar()) {
             (O::Replace, _) => keep::<true>(primitive.size()),
             (O::NoOp, _) => keep::<false>(primitive.size()),
             (_, Scalar::I8) => integer!(i8, u8),
@@ -158,8 +159,10 @@ impl<S: InstructionSet> Builder<S> {
             (_, Scalar::I128) => integer!(i128, u128),
             (_, Scalar::F32) => float!(S, f32),
             (_, Scalar::F64) => float!(S, f64),
-            _ => return None,
-        })
+            (_, Scalar::F16) => float!(Portable, Binary16),
+            (_, Scalar::F80) => float!(Portable, LongDouble),
+            (_, Scalar::F128) => float!(Portable, Binary128),
+        }
     }
 }
 
