@@ -1,0 +1,183 @@
+//! Completions, sleep, silent peers and the end of a lane.
+
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use rmpi_base::{Peer, Result, error};
+use rmpi_btl::{Header, Sink, Wake};
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use crate::fabric::Completion;
+use crate::params::TIMEOUT;
+use crate::pool::Ticket;
+use crate::transport::Lane;
+
+/// The watchdog's visits in one timeout. Counting visits forgives the time for which the whole job was suspended.
+const VISITS: u32 = 8;
+/// How long the provider may refuse a goodbye on a connection that worked, before the peer counts as gone.
+const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Decides when to look for silent peers.
+pub(crate) struct Watchdog {
+    timeout: Duration,
+    last_visit: Instant,
+}
+
+impl Watchdog {
+    pub fn new(timeout: Duration) -> Self {
+        Self { timeout, last_visit: Instant::now() }
+    }
+
+    fn due(&mut self) -> bool {
+        let due = !self.timeout.is_zero() && self.last_visit.elapsed() >= self.timeout / VISITS;
+        if due {
+            self.last_visit = Instant::now();
+        }
+        due
+    }
+}
+
+impl Lane {
+    #[inline]
+    pub fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
+        self.round += 1;
+        let mut moved = !self.waiting.is_empty() && self.flush()?;
+        self.endpoint.reap(&mut self.ended)?;
+        while let Some(completion) = self.ended.pop_front() {
+            self.complete(completion, sink)?;
+            moved = true;
+        }
+        if !self.unposted.is_empty() {
+            self.post_receives()?;
+        }
+        if self.remote.copying() {
+            self.post_copies()?;
+        }
+        if (self.sending() || self.remote.copying()) && self.watchdog.due() {
+            self.find_silent()?;
+        }
+        Ok(moved)
+    }
+
+    #[inline]
+    fn complete(&mut self, Completion { context, outcome }: Completion, sink: &mut impl Sink) -> Result<()> {
+        match self.pool.ticket(context) {
+            Some(ticket @ Ticket::Receive(slot)) => {
+                self.unposted.push(slot);
+                // A stranger can make a receive fail, with a message that is too long or breaks off.
+                let Some(len) = outcome.ok().filter(|&len| len <= self.pool.shape.slot) else { return Ok(()) };
+                // SAFETY: the receive has ended.
+                let Some(message) = self.seal.open(unsafe { self.pool.bytes(ticket, len) }) else { return Ok(()) };
+                self.links.reach(message.from, &self.endpoint)?.accept(message, sink)
+            }
+            Some(Ticket::Send(slot)) => {
+                let peer = self.destination[slot];
+                let link = &mut self.links[peer];
+                self.free.push(slot);
+                link.slots -= 1;
+                link.silence = 0;
+                outcome.map(drop).or_else(|cause| if link.left { Ok(()) } else { Err(link.blame(peer, cause)) })
+            }
+            Some(Ticket::Copy(index)) => {
+                self.piece_ended(index, outcome.map(drop), sink);
+                Ok(())
+            }
+            None => outcome.map(drop).map_err(|cause| cause.context(format_args!("{} failed", self.endpoint.offer))),
+        }
+    }
+
+    pub fn post_receives(&mut self) -> Result<()> {
+        while let Some(&slot) = self.unposted.last() {
+            // SAFETY: the slot is not touched again until its completion.
+            if !unsafe { self.endpoint.receive(self.pool.operation(Ticket::Receive(slot), self.pool.shape.slot)) }? {
+                break;
+            }
+            self.unposted.pop();
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn find_silent(&mut self) -> Result<()> {
+        for peer in self.links.known.clone() {
+            let link = &mut self.links[peer];
+            link.silence = if link.busy() { link.silence + 1 } else { 0 };
+            if link.silence > VISITS {
+                let cause = error!(
+                    ProcAborted,
+                    "no answer to {} for {} s; check that the rank runs, the firewall and btl_ofi_if_include, or raise {}",
+                    self.endpoint.offer,
+                    self.watchdog.timeout.as_secs(),
+                    TIMEOUT.name()
+                );
+                return Err(link.blame(peer, cause));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn prepare_sleep(&mut self) -> Result<Wake> {
+        self.flush()?;
+        let wake = self.endpoint.arm();
+        self.endpoint.reap(&mut self.ended)?;
+        // No event says that the provider has room again.
+        let refused = !self.waiting.is_empty() || !self.unposted.is_empty() || self.remote.refused();
+        Ok(match wake {
+            _ if !self.ended.is_empty() => Wake::Now,
+            Wake::Readable(_) if refused => Wake::Timer,
+            wake => wake,
+        })
+    }
+
+    /// Sends each known peer a last message and waits until it has that, or has said goodbye itself. Closing a socket
+    /// before would discard what the kernel has not delivered.
+    pub fn say_goodbye(&mut self) {
+        let mut told = 0;
+        let mut last_posted = Instant::now();
+        loop {
+            let polled = self.poll(&mut Discard);
+            while let Some(&peer) = self.links.known.get(told).filter(|_| !self.free.is_empty()) {
+                self.start_message(peer);
+                told += 1;
+            }
+            let mut busy = self.links.known.iter().map(|&peer| &self.links[peer]).filter(|link| link.busy()).peekable();
+            if busy.peek().is_none() {
+                return;
+            }
+            // Anything but a lone goodbye that the provider refuses is left to the watchdog.
+            if polled.is_ok() && busy.any(|link| link.next_out == 0 && link.slots > 1 || link.slots > link.unsent.len())
+            {
+                last_posted = Instant::now();
+            }
+            match polled {
+                Ok(true) => continue,
+                Err(ref cause) if cause.class() == rmpi_base::Class::ProcAborted => return,
+                _ if last_posted.elapsed() > GOODBYE_PATIENCE => return,
+                _ => self.nap(),
+            }
+        }
+    }
+
+    fn nap(&mut self) {
+        let limit = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+        let readable = match self.prepare_sleep() {
+            Ok(Wake::Now) => return,
+            // SAFETY: the descriptor is open as long as the endpoint.
+            Ok(Wake::Readable(fd)) => {
+                Some(PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(fd) }, PollFlags::IN))
+            }
+            _ => None,
+        };
+        // An interruption only shortens the nap.
+        let _ = rustix::event::poll({ readable }.as_mut_slice(), Some(&limit));
+    }
+}
+
+/// Takes what arrives after the layer above has gone.
+struct Discard;
+
+impl Sink for Discard {
+    fn frame(&mut self, _: Peer, _: Header, _: &[u8]) {}
+
+    fn copied(&mut self, _: u64, _: Result<()>) {}
+}

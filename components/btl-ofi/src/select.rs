@@ -1,0 +1,200 @@
+//! Chooses the provider and the device.
+
+use std::net::IpAddr;
+use std::{env, fs};
+
+use ipnet::IpNet;
+use libfabric_sys::Api;
+use rmpi_base::{Result, bail, error};
+use rmpi_boot::Job;
+use rmpi_mca::Settings;
+
+use crate::fabric::Offer;
+use crate::params::{IF_EXCLUDE, IF_INCLUDE, PROVIDER_EXCLUDE, PROVIDER_INCLUDE};
+
+/// The providers to try unless told, best first. psm3 is last because it also claims plain Ethernet cards.
+const PROVIDERS: &[&str] = &["cxi", "efa", "psm2", "opx", "gni", "verbs", "tcp", "psm3"];
+/// How the names of interfaces start that usually lead to this machine's containers and guests only.
+const LOCAL_BRIDGES: &[&str] =
+    &["docker", "br-", "virbr", "veth", "cni", "podman", "lxcbr", "lxdbr", "vmnet", "vboxnet"];
+
+/// An entry of an interface list.
+enum Interface {
+    Name(String),
+    Range(IpNet),
+}
+
+impl Interface {
+    fn parse_all(words: Vec<String>, parameter: &str) -> Result<Vec<Self>> {
+        let parse = |word: String| match word.parse::<IpAddr>() {
+            Ok(ip) => Ok(Self::Range(ip.into())),
+            Err(_) if word.contains('/') => (word.parse().map(Self::Range))
+                .map_err(|_| error!(Arg, "{parameter}: {word} is not a CIDR range such as 10.0.0.0/8")),
+            Err(_) => Ok(Self::Name(word)),
+        };
+        words.into_iter().map(parse).collect()
+    }
+
+    fn matches(&self, offer: &Offer) -> bool {
+        match self {
+            Self::Name(name) => *name == offer.device,
+            Self::Range(range) => offer.ip.is_some_and(|ip| range.contains(&ip)),
+        }
+    }
+}
+
+/// What the user allows, and where this rank is.
+pub(crate) struct Choice<'a> {
+    job: &'a Job,
+    lane: usize,
+    /// The providers that the user named, if any.
+    named: Vec<String>,
+    unwanted: Vec<String>,
+    include: Vec<Interface>,
+    exclude: Vec<Interface>,
+    /// `FI_TCP_IFACE`, which libfabric's `net` provider does not read.
+    tcp_interface: Option<String>,
+}
+
+impl<'a> Choice<'a> {
+    pub fn new(settings: &Settings, job: &'a Job, lane: usize) -> Result<Self> {
+        let mut named = settings.get(&PROVIDER_INCLUDE);
+        // libfabric applies this filter itself; it only has to be asked for those names.
+        if let Some(list) = variable("FI_PROVIDER").filter(|list| named.is_empty() && !list.starts_with('^')) {
+            named = list.split(',').map(|name| name.trim().to_owned()).collect();
+        }
+        let lower = |names: Vec<String>| names.iter().map(|name| name.to_ascii_lowercase()).collect();
+        Ok(Self {
+            job,
+            lane,
+            named: lower(named),
+            unwanted: lower(settings.get(&PROVIDER_EXCLUDE)),
+            include: Interface::parse_all(settings.get(&IF_INCLUDE), IF_INCLUDE.name())?,
+            exclude: Interface::parse_all(settings.get(&IF_EXCLUDE), IF_EXCLUDE.name())?,
+            tcp_interface: variable("FI_TCP_IFACE"),
+        })
+    }
+
+    fn one_node(&self) -> bool {
+        self.job.neighbours.len() == self.job.size()
+    }
+
+    /// Whether this rank should tell the user that the job runs on `offer`.
+    pub fn deserves_notice(&self, offer: &Offer) -> bool {
+        offer.is_tcp() && self.named.is_empty() && !self.one_node() && self.job.me.0 == 0 && self.lane == 0
+    }
+
+    /// What `open` makes of the best offer that it accepts. A provider is not asked until all better ones have failed.
+    pub fn first<T>(&self, api: Api, mut open: impl FnMut(Offer) -> Result<T>) -> Result<T> {
+        let names =
+            if self.named.is_empty() { PROVIDERS.to_vec() } else { self.named.iter().map(|it| &**it).collect() };
+        let mut tried = Vec::new();
+        for name in names {
+            let mut offers = self.offers(api, name, &mut tried);
+            self.sort(&mut offers);
+            for offer in offers {
+                let title = offer.to_string();
+                match open(offer) {
+                    Ok(opened) => return Ok(opened),
+                    Err(cause) => tried.push(format!("{title}: {cause}")),
+                }
+            }
+        }
+        let filters = ["FI_PROVIDER", "FI_TCP_IFACE"].map(|name| variable(name).map(|it| format!("{name} is {it}")));
+        let mut seen = std::collections::HashSet::new();
+        tried.retain(|line| seen.insert(line.clone()));
+        tried.extend(filters.into_iter().flatten());
+        bail!(Other, "libfabric has no network that the ofi transport can use:\n  {}", tried.join("\n  "))
+    }
+
+    /// The offers of the provider `name` that pass the filters. The reasons against the rest go to `tried`.
+    fn offers(&self, api: Api, name: &str, tried: &mut Vec<String>) -> Vec<Offer> {
+        let excluded = |name: &str| self.unwanted.iter().any(|it| it == name);
+        if excluded(name) {
+            tried.push(format!("{name}: left out by {}", PROVIDER_EXCLUDE.name()));
+            return Vec::new();
+        }
+        let mut offers = Vec::new();
+        // In 1.16 and 1.17 the native TCP provider is called net.
+        for name in (name == "tcp").then_some("net").into_iter().chain([name]) {
+            match Offer::query(api, name) {
+                Ok(found) => offers.extend(found),
+                Err(cause) => tried.push(format!("{name}: {cause}")),
+            }
+        }
+        if offers.is_empty() {
+            tried.push(format!("{name}: not in this libfabric, or no suitable device"));
+        }
+        offers.retain(|offer| {
+            let objection = if excluded(&offer.provider) || offer.layers().any(excluded) {
+                Some("left out by btl_ofi_provider_exclude")
+            } else {
+                self.objection(offer)
+            };
+            tried.extend(objection.map(|objection| format!("{offer}: {objection}")));
+            objection.is_none()
+        });
+        offers
+    }
+
+    fn objection(&self, offer: &Offer) -> Option<&'static str> {
+        let listed = |list: &[Interface]| list.iter().any(|interface| interface.matches(offer));
+        let tcp_interface = self.tcp_interface.as_ref().filter(|_| offer.is_tcp());
+        let asked_for = listed(&self.include) || tcp_interface.is_some();
+        Some(if offer.network == "efa-direct" {
+            "it does not queue messages for a busy receiver"
+        } else if !self.include.is_empty() && !listed(&self.include) {
+            "not in btl_ofi_if_include"
+        } else if listed(&self.exclude) {
+            "left out by btl_ofi_if_exclude"
+        } else if tcp_interface.is_some_and(|name| *name != offer.device) {
+            "not FI_TCP_IFACE"
+        } else if is_loopback(offer) && !self.one_node() && !asked_for {
+            "loopback does not reach other nodes"
+        } else {
+            return None;
+        })
+    }
+
+    /// Puts the best offer first. The ranks and lanes of a node take turns among equally good RDMA devices.
+    fn sort(&self, offers: &mut [Offer]) {
+        let local = self.job.local_index(self.job.me);
+        let numa = local.and_then(|index| self.job.neighbours[index].locality.numa);
+        let merit = |offer: &Offer| {
+            (
+                offer.layers().any(|layer| layer == "ofi_rxd"),
+                offer.layers().count(),
+                self.include.iter().position(|interface| interface.matches(offer)),
+                // A job on one node stays off the network.
+                is_loopback(offer) != self.one_node(),
+                LOCAL_BRIDGES.iter().any(|prefix| offer.device.starts_with(prefix)),
+                matches!(offer.ip, Some(IpAddr::V6(ip)) if ip.is_unicast_link_local()),
+                offer.ip.is_some_and(|ip| ip.is_ipv6()),
+            )
+        };
+        offers.sort_by_key(merit);
+        let Some(best) = offers.first().filter(|best| !best.is_tcp()) else { return };
+        // All ranks must stay on one network, so only devices on the first one compete.
+        let (best, network) = (merit(best), best.network.clone());
+        let place = |offer: &Offer| {
+            let far = numa.zip(numa_node(offer)).is_some_and(|(mine, its)| mine != its);
+            (merit(offer) != best || offer.network != network, far)
+        };
+        offers.sort_by_cached_key(place);
+        let nearest = place(&offers[0]);
+        let equals = offers.iter().take_while(|offer| place(offer) == nearest).count();
+        offers[..equals].rotate_left((local.unwrap_or(0) + self.lane) % equals);
+    }
+}
+
+fn is_loopback(offer: &Offer) -> bool {
+    offer.ip.is_some_and(|ip| ip.is_loopback())
+}
+
+fn numa_node(offer: &Offer) -> Option<u32> {
+    fs::read_to_string(format!("/sys/bus/pci/devices/{}/numa_node", offer.pci.as_ref()?)).ok()?.trim().parse().ok()
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}

@@ -1,0 +1,205 @@
+//! The transport's face, and the way of a frame into the provider.
+
+use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
+
+use rmpi_base::{Peer, Result, bail};
+use rmpi_btl::{Body, Btl, Copied, Direction, Header, Key, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake};
+
+use crate::fabric::{Completion, Endpoint, Registration};
+use crate::link::{Links, Unsent};
+use crate::pool::{Pool, Ticket};
+use crate::progress::Watchdog;
+use crate::remote::Remote;
+use crate::wire::{self, ENVELOPE, Seal};
+
+/// One peer may take this fraction of the send slots, so that a slow one does not stop the traffic to others.
+const PEER_SHARE: usize = 4;
+
+/// One lane of the libfabric transport. Dropping it waits until the peers have all that was sent.
+pub struct Ofi {
+    pub(crate) lane: ManuallyDrop<Lane>,
+    /// The process that opened it.
+    pub(crate) owner: u32,
+}
+
+// SAFETY: a lane shares no libfabric object with another, and `FI_THREAD_DOMAIN` allows any one thread at a time.
+unsafe impl Send for Ofi {}
+
+/// The first four fields must be dropped in this order.
+pub(crate) struct Lane {
+    pub remote: Remote,
+    pub _registration: Option<Registration>,
+    pub endpoint: Endpoint,
+    pub pool: Pool,
+    pub links: Links,
+    pub seal: Seal,
+    pub limits: Limits,
+    /// The receive slots that the provider does not hold.
+    pub unposted: Vec<usize>,
+    /// The unused send slots, the warmest last.
+    pub free: Vec<usize>,
+    /// The peer of each send slot in use.
+    pub destination: Vec<Peer>,
+    /// The peers with unsent slots.
+    pub waiting: Vec<Peer>,
+    /// Completions that were read but not yet handled.
+    pub ended: VecDeque<Completion>,
+    /// Counts the polls.
+    pub round: u64,
+    pub watchdog: Watchdog,
+    /// An error was reported, so peers cannot be relied on to answer.
+    pub failed: bool,
+}
+
+impl Lane {
+    #[inline]
+    fn send(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post> {
+        if body.size() > self.limits.max_body {
+            bail!(Intern, "a frame of {} bytes is too long for the ofi transport", body.size());
+        }
+        let (size, capacity) = (wire::footprint(body.size()), self.pool.shape.slot);
+        let link = self.links.reach(to, &self.endpoint)?;
+        if link.left {
+            return Ok(Post::Done);
+        }
+        if link.unsent.back().is_none_or(|last| last.len + size > capacity) {
+            if link.slots >= self.pool.shape.sends / PEER_SHARE || self.free.is_empty() {
+                return Ok(Post::Retry);
+            }
+            self.start_message(to);
+        }
+        let link = &mut self.links[to];
+        let last = link.unsent.back_mut().expect("a message was just started");
+        let start = last.len;
+        last.len += size;
+        // SAFETY: the slot is unsent.
+        wire::write_frame(unsafe { &mut self.pool.bytes(Ticket::Send(last.slot), last.len)[start..] }, header, &body);
+
+        let full = last.len + size > capacity;
+        let in_burst = std::mem::replace(&mut link.round, self.round) == self.round;
+        if urgency == Urgency::Now || !in_burst || full || link.unsent.len() > 1 {
+            self.flush()?;
+        }
+        Ok(Post::Done)
+    }
+
+    /// Queues an empty message for `to` in a free slot.
+    #[inline]
+    pub fn start_message(&mut self, to: Peer) {
+        let slot = self.free.pop().expect("the caller saw a free slot");
+        let link = &mut self.links[to];
+        if link.unsent.is_empty() {
+            self.waiting.push(to);
+        }
+        link.unsent.push_back(Unsent { slot, len: ENVELOPE });
+        link.slots += 1;
+        self.destination[slot] = to;
+    }
+
+    /// Gives the provider all unsent messages that it has room for. Returns whether it took any.
+    pub fn flush(&mut self) -> Result<bool> {
+        let mut moved = false;
+        for &peer in &self.waiting {
+            let link = &mut self.links[peer];
+            while let Some(&Unsent { slot, len }) = link.unsent.front() {
+                if link.left {
+                    link.slots -= 1;
+                    self.free.push(slot);
+                } else {
+                    // SAFETY: the slot is unsent, and is not touched again until its completion.
+                    let posted = unsafe {
+                        self.seal.close(self.pool.bytes(Ticket::Send(slot), len), peer, link.next_out);
+                        self.endpoint.send(self.pool.operation(Ticket::Send(slot), len), link.address, len == ENVELOPE)
+                    };
+                    if !posted.map_err(|cause| link.blame(peer, cause))? {
+                        break;
+                    }
+                    link.next_out = link.next_out.wrapping_add(1);
+                }
+                link.unsent.pop_front();
+                moved = true;
+            }
+        }
+        self.waiting.retain(|&peer| !self.links[peer].unsent.is_empty());
+        Ok(moved)
+    }
+
+    /// Whether any send slot is in use.
+    #[inline]
+    pub fn sending(&self) -> bool {
+        self.free.len() < self.pool.shape.sends
+    }
+
+    #[inline]
+    fn note<T>(&mut self, result: Result<T>) -> Result<T> {
+        self.failed |= result.is_err();
+        result
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        self.endpoint.stop();
+    }
+}
+
+impl Drop for Ofi {
+    fn drop(&mut self) {
+        // A forked child shares the sockets and lacks the pool.
+        if self.owner != std::process::id() {
+            return;
+        }
+        if !self.lane.failed && !std::thread::panicking() {
+            self.lane.say_goodbye();
+        }
+        // SAFETY: the lane is not used again.
+        unsafe { ManuallyDrop::drop(&mut self.lane) }
+    }
+}
+
+impl Btl for Ofi {
+    #[inline]
+    fn limits(&self, _: Peer) -> Limits {
+        self.lane.limits
+    }
+
+    fn send(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post> {
+        let sent = self.lane.send(to, header, body, urgency);
+        self.lane.note(sent)
+    }
+
+    fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
+        let polled = self.lane.poll(sink);
+        self.lane.note(polled)
+    }
+
+    fn needs_poll(&self) -> bool {
+        let lane = &self.lane;
+        lane.remote.active() || lane.sending() && lane.links.known.iter().any(|&peer| lane.links[peer].busy())
+    }
+
+    fn prepare_sleep(&mut self) -> Result<Wake> {
+        let wake = self.lane.prepare_sleep();
+        self.lane.note(wake)
+    }
+
+    unsafe fn expose(&mut self, _: Peer, base: *mut u8, len: usize, access: Direction) -> Option<Region> {
+        // SAFETY: the contract is the caller's.
+        unsafe { self.lane.expose(base, len, access) }
+    }
+
+    fn withdraw(&mut self, _: Peer, region: Region) {
+        self.lane.remote.withdraw(region);
+    }
+
+    fn route(&mut self, _: Peer, _: &Key, _: *mut u8, _: usize) -> Route {
+        Route::Read
+    }
+
+    unsafe fn copy(&mut self, peer: Peer, transfer: Transfer) -> Result<Copied> {
+        // SAFETY: the contract is the caller's.
+        let copied = unsafe { self.lane.copy(peer, transfer) };
+        self.lane.note(copied)
+    }
+}
