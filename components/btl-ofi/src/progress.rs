@@ -162,8 +162,8 @@ impl Lane {
         let limit = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
         let readable = match self.prepare_sleep() {
             Ok(Wake::Now) => return,
-            // SAFETY: the descriptor is open as long as the endpoint.
             Ok(Wake::Readable(fd)) => {
+                // SAFETY: the descriptor is open as long as the endpoint.
                 Some(PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(fd) }, PollFlags::IN))
             }
             _ => None,

@@ -1,7 +1,7 @@
 //! A provider that demands all that the manual lets it, and reorders, delays and refuses at random.
 //!
 //! Each thread is one endpoint. A breach of the rules fails an assertion inside a C callback, which ends the process.
-#![allow(unsafe_op_in_unsafe_fn, clippy::undocumented_unsafe_blocks)]
+#![allow(unsafe_op_in_unsafe_fn, clippy::needless_update, clippy::undocumented_unsafe_blocks)]
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
@@ -244,7 +244,6 @@ unsafe extern "C" fn control(object: *mut fid, command: c_int, _: *mut c_void) -
     if command == FI_ENABLE as c_int { 0 } else { -libc::ENOSYS }
 }
 
-#[allow(clippy::needless_update)]
 unsafe extern "C" fn fabric(_: *mut fi_fabric_attr, out: *mut *mut fid_fabric, _: *mut c_void) -> c_int {
     object!(out, fid_fabric, close, ops: fi_ops_fabric { domain })
 }
@@ -257,7 +256,12 @@ unsafe extern "C" fn av_open(_: *mut fid_domain, _: *mut fi_av_attr, out: *mut *
     object!(out, fid_av, close, ops: fi_ops_av { insert })
 }
 
-unsafe extern "C" fn cq_open(_: *mut fid_domain, attr: *mut fi_cq_attr, out: *mut *mut fid_cq, _: *mut c_void) -> c_int {
+unsafe extern "C" fn cq_open(
+    _: *mut fid_domain,
+    attr: *mut fi_cq_attr,
+    out: *mut *mut fid_cq,
+    _: *mut c_void,
+) -> c_int {
     if (*attr).wait_obj != FI_WAIT_NONE {
         return -libc::ENOSYS;
     }
@@ -293,7 +297,9 @@ unsafe extern "C" fn reg(
         let (range, enabled) = (base as usize..base as usize + len, device.mr_mode & FI_MR_ENDPOINT == 0);
         (**out).mem_desc = (*out).cast();
         (**out).key = if enabled { key } else { u64::MAX };
-        network.regions.insert(*out as usize, Region { owner, range, access: access as u32, key, bound: false, enabled });
+        network
+            .regions
+            .insert(*out as usize, Region { owner, range, access: access as u32, key, bound: false, enabled });
     });
     status
 }

@@ -88,7 +88,8 @@ fn a_silent_peer_is_named() {
 #[test]
 fn lanes_are_separate() {
     run(boots(&[0; 2]), open, |first| {
-        let mut second = Rank { ofi: open_with(&[], first.boot, 1).unwrap(), boot: first.boot, inbox: Default::default() };
+        let mut second =
+            Rank { ofi: open_with(&[], first.boot, 1).unwrap(), boot: first.boot, inbox: Default::default() };
         first.boot.fence(0).unwrap();
         let other = 1 - first.me();
         for (rank, word) in [(&mut second, b"second"), (first, b"first ")] {

@@ -98,7 +98,8 @@ fn a_silent_peer_is_named_and_does_not_stop_others() {
 fn memory_that_cannot_be_locked_goes_in_frames() {
     run_on(&network(&[Device { lockable: 4 << 20, ..VERBS }]), 1, |rank| {
         let (local, len) = (vec![0; 5 << 20].leak().as_mut_ptr(), 5 << 20);
-        let transfer = Transfer { direction: Direction::Read, local, key: Key([0, 0, 5 << 20]), offset: 0, len, token: 0 };
+        let transfer =
+            Transfer { direction: Direction::Read, local, key: Key([0, 0, 5 << 20]), offset: 0, len, token: 0 };
         // SAFETY: the memory is never freed.
         unsafe {
             assert!(rank.ofi.expose(Peer(0), local, len, Direction::Read).is_none());
@@ -153,7 +154,8 @@ fn the_best_allowed_device_is_chosen() {
         assert!(chosen.starts_with(expected), "{chosen} is not {expected}");
     }
     let failure = choose(&unlockable, &[0, 1], 1, &[("btl_ofi_if_exclude", "eth0,eth1,docker0")]);
-    for line in ["cxi: not in", "mlx5_0: fi_mr_reg failed", "ulimit -l", "lo (127.0.0.1): loopback", "1): left out by"] {
+    for line in ["cxi: not in", "mlx5_0: fi_mr_reg failed", "ulimit -l", "lo (127.0.0.1): loopback", "1): left out by"]
+    {
         assert!(failure.contains(line), "{failure}");
     }
 }
