@@ -1,7 +1,7 @@
 //! A run of packed bytes, wherever they lie in memory.
 
 use std::mem::MaybeUninit;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use crate::Datatype;
@@ -96,6 +96,28 @@ impl Buffer {
         match &self.plan {
             None => Self { base: self.base.wrapping_add(offset), start: 0, len, plan: None },
             plan => Self { base: self.base, start: self.start + offset, len, plan: plan.clone() },
+        }
+    }
+
+    /// [`slice`](Self::slice), by range.
+    #[inline]
+    pub fn range(&self, bytes: Range<usize>) -> Self {
+        self.slice(bytes.start, bytes.end - bytes.start)
+    }
+
+    /// Whether the two are known to begin with the same bytes of memory.
+    #[inline]
+    pub fn is_same(&self, other: &Buffer) -> bool {
+        let plan = |buffer: &Buffer| buffer.plan.as_ref().map(Arc::as_ptr);
+        self.base == other.base && self.start == other.start && plan(self) == plan(other)
+    }
+
+    /// The address that a program would give for these bytes, which are whole items of the `datatype` they came from.
+    #[inline]
+    pub fn address(&self, datatype: &Datatype) -> *mut u8 {
+        match self.plan {
+            None => self.base.wrapping_offset(datatype.true_lb().wrapping_neg()),
+            Some(_) => self.base.wrapping_offset((self.start / datatype.size().max(1)) as isize * datatype.extent()),
         }
     }
 
