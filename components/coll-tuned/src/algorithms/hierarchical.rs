@@ -1,0 +1,61 @@
+//! Collectives in two levels: within each node, and among one leader from each.
+
+use std::borrow::Cow;
+
+use rmpi_base::Result;
+use rmpi_coll::{Blocks, Call, Complete, Gather, Peers, Reduce, Root, Scratch, Team};
+use rmpi_coll_basic::composed::reduce_call;
+use rmpi_datatype::Buffer;
+
+use super::barrier::fan_in;
+
+pub(super) async fn run<T: Team>(steps: &impl Complete, peers: Peers<'_, T>, call: &Call) -> Result<()> {
+    let nodes = peers.nodes().expect("the algorithm needs several nodes");
+    let root = match call {
+        Call::Bcast(_, root) | Call::Reduce(_, root) => root.index(),
+        _ => 0,
+    };
+    // The root leads its node; on the others, the lowest rank does.
+    let ((node, position), (root_node, root_position)) = (nodes.place(peers.rank()), nodes.place(root));
+    let mut leaders = Cow::from(nodes.leaders());
+    if root_position > 0 {
+        leaders.to_mut()[root_node] = root as u32;
+    }
+    let leader = if node == root_node { root_position } else { 0 };
+    let within = peers.among(nodes.members(node), position);
+    let across = (position == leader).then(|| peers.among(&leaders, node));
+
+    let mut scratch = Scratch::new();
+    let (top, result) = match call {
+        Call::Bcast(data, _) => (Call::Bcast(data.clone(), Root::at(root_node)), Some(data.clone())),
+        Call::Reduce(args, _) => {
+            let len = if across.is_some() { args.input().len() } else { 0 };
+            let ours = if peers.rank() == root { args.recv.clone() } else { args.op.scratch(&mut scratch, len)? };
+            steps.run(within, &reduce_call(args.input(), &ours, &args.op, position, leader)).await?;
+            (reduce_call(&ours, &ours, &args.op, node, root_node), None)
+        }
+        Call::Allreduce(args) => {
+            steps.run(within, &reduce_call(args.input(), &args.recv, &args.op, position, leader)).await?;
+            (Call::Allreduce(Reduce { send: None, ..args.clone() }), Some(args.recv.clone()))
+        }
+        Call::Allgather(args @ Gather { recv: Blocks::Even { all, each }, .. }) => {
+            let blocks = |node: usize| all.slice(leaders[node] as usize * each, nodes.members(node).len() * each);
+            let send = if across.is_some() { args.send.clone() } else { Some(args.own(peers.rank())) };
+            let recv = Blocks::Even { all: blocks(node), each: *each };
+            steps.run(within, &Call::Gather(Gather { send, recv }, Root::at(leader))).await?;
+            let recv = Blocks::Listed((0..across.map_or(0, |across| across.size())).map(blocks).collect());
+            (Call::Allgatherv(Gather { send: None, recv }), Some(all.clone()))
+        }
+        _ => {
+            fan_in(within).await;
+            (Call::Barrier, Some(Buffer::empty()))
+        }
+    };
+    if let Some(across) = across {
+        steps.run(across, &top).await?;
+    }
+    match result {
+        Some(result) => steps.run(within, &Call::Bcast(result, Root::at(leader))).await,
+        None => Ok(()),
+    }
+}
