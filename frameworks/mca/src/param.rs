@@ -68,6 +68,11 @@ impl Spec {
     pub(crate) fn new(name: String, shape: Shape, default: Value, help: String) -> Self {
         Self { name, aliases: Vec::new(), framework: None, component: None, shape, default, help }
     }
+
+    /// Whether `name` is its name or an alias.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name == name || self.aliases.iter().any(|alias| alias == name)
+    }
 }
 
 /// A [`Param`] of any type.

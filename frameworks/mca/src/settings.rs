@@ -105,7 +105,7 @@ impl<'a> Loader<'a> {
     fn assign(&mut self, assignments: impl IntoIterator<Item = Assignment>) -> Result<()> {
         for Assignment { name, text, source } in assignments {
             let specs = self.specs.get_or_insert_with(|| self.registry.specs());
-            let Some(spec) = specs.iter().find(|spec| spec.name == name || spec.aliases.contains(&name)) else {
+            let Some(spec) = specs.iter().find(|spec| spec.is_called(&name)) else {
                 let warning = match self.registry.foreign_param(&name) {
                     Some(foreign) => foreign
                         .notice

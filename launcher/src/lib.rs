@@ -1,0 +1,34 @@
+//! `rmpirun`, `rmpi-info` and the compiler wrappers.
+//!
+//! [`run`] turns a command line into a list of processes, and `node` runs such a list on one machine: it serves the
+//! ranks' protocol, carries their output and decides how the job ended. Of the runtime, this crate uses only the
+//! registry of components. No process of a job outlives its launcher, and no file is created.
+
+mod events;
+mod node;
+mod output;
+pub mod run;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use rmpi_base::{Result, error};
+
+/// Says something to the user in one write, so that it stays whole beside the ranks' output.
+fn say(program: &str, text: impl Display) {
+    _ = io::stderr().write_all(format!("{program}: {text}\n").as_bytes());
+}
+
+/// Prints an answer. A reader that has seen enough is no failure.
+fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(error!(Io, "cannot write the output: {cause}")),
+        _ => Ok(()),
+    }
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+const VERSION: &str = concat!("rmpi ", env!("CARGO_PKG_VERSION"));

@@ -1,0 +1,208 @@
+//! The launcher's side of the ranks' protocol.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+
+use rmpi_boot_rmpirun::wire::{self, Inbox, Reply, Request, Welcome};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::net::sockopt::socket_peercred;
+use rustix::process::{Pid, geteuid, test_kill_process};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::exchange::Exchange;
+use super::{Failure, Plan};
+use crate::say;
+
+struct Connection {
+    socket: UnixStream,
+    pid: Pid,
+    inbox: Inbox,
+    rank: Option<u32>,
+}
+
+/// What is known of a rank's use of MPI.
+#[derive(Clone, Default)]
+pub struct Member {
+    /// The connection of the process that is the rank.
+    holder: Option<RawFd>,
+    /// How many programs have been this rank; a wrapper may run several in turn.
+    pub joined: u32,
+    pub active: bool,
+    ended: bool,
+    app: u32,
+}
+
+pub struct Server {
+    pub name: String,
+    listener: UnixListener,
+    connections: BTreeMap<RawFd, Connection>,
+    members: Vec<Member>,
+    exchange: Exchange,
+    welcome: Welcome,
+    /// The memory for the ranks' nth programs, and how many ranks have yet to fetch it.
+    memories: BTreeMap<u32, (OwnedFd, usize)>,
+    /// The first rank whose program ended while it was active.
+    pub lost: Option<u32>,
+    told_of_child: bool,
+}
+
+fn random() -> io::Result<[u8; 16]> {
+    let mut bytes = [0; 16];
+    getrandom(&mut bytes, GetRandomFlags::empty())?;
+    Ok(bytes)
+}
+
+impl Server {
+    pub fn new(plan: &Plan) -> io::Result<Self> {
+        let name = format!("rmpi-{:032x}", u128::from_ne_bytes(random()?));
+        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+        listener.set_nonblocking(true)?;
+        let welcome = Welcome {
+            node_of: vec![0; plan.seats.len()],
+            neighbours: (0..).zip(plan.seats.iter().map(|seat| seat.locality.into())).collect(),
+            node_cpus: plan.node_cpus,
+            numa_nodes: plan.numa_nodes,
+            app: 0,
+            universe: plan.universe,
+            secret: random()?,
+        };
+        Ok(Self {
+            name,
+            listener,
+            connections: BTreeMap::new(),
+            members: plan.seats.iter().map(|seat| Member { app: seat.app as u32, ..Member::default() }).collect(),
+            exchange: Exchange::new(plan.seats.len()),
+            welcome,
+            memories: BTreeMap::new(),
+            lost: None,
+            told_of_child: false,
+        })
+    }
+
+    pub fn listener(&self) -> BorrowedFd<'_> {
+        self.listener.as_fd()
+    }
+
+    /// Takes a waiting call, if it is from this user. The caller is to watch the socket and [`Server::serve`] it.
+    pub fn accept(&mut self) -> io::Result<Option<BorrowedFd<'_>>> {
+        let socket = match self.listener.accept() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
+            accepted => accepted?.0,
+        };
+        let Some(peer) = socket_peercred(&socket).ok().filter(|peer| peer.uid == geteuid()) else { return Ok(None) };
+        let entry = self.connections.entry(socket.as_raw_fd());
+        let connection = entry.or_insert(Connection { socket, pid: peer.pid, inbox: Inbox::default(), rank: None });
+        Ok(Some(connection.socket.as_fd()))
+    }
+
+    /// Handles all that has arrived on a connection.
+    pub fn serve(&mut self, id: RawFd) -> Result<(), Failure> {
+        while let Some(connection) = self.connections.get_mut(&id) {
+            match (connection.inbox.receive(connection.socket.as_fd(), false), connection.rank) {
+                (Err(error), _) if error.kind() == ErrorKind::WouldBlock => break,
+                (Ok(Request::Hello { version, rank }), None) => self.greet(id, version, rank)?,
+                (Ok(request), Some(rank)) => self.handle(id, rank, request)?,
+                _ => self.close(id),
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes that the process of `rank` has ended, after reading its last words.
+    pub fn retire(&mut self, rank: u32) -> Result<Member, Failure> {
+        self.members[rank as usize].ended = true;
+        self.members[rank as usize].holder.map_or(Ok(()), |holder| self.serve(holder))?;
+        Ok(self.members[rank as usize].clone())
+    }
+
+    /// A rank that waits for all the others.
+    pub fn waiter(&self) -> Option<usize> {
+        self.exchange.waiter()
+    }
+
+    fn greet(&mut self, id: RawFd, version: u32, rank: u32) -> Result<(), Failure> {
+        if version != wire::VERSION {
+            return Err(Failure::of_rank(rank, 1, " uses another release of rmpi: start it with that one's rmpirun"));
+        }
+        if rank as usize >= self.members.len() {
+            self.close(id);
+            return Ok(());
+        }
+        if let Some(holder) = self.members[rank as usize].holder {
+            self.serve(holder)?;
+            // A forked child may keep the socket of a program that has ended.
+            if self.connections.get(&holder).is_some_and(|it| test_kill_process(it.pid).is_err()) {
+                self.close(holder);
+            }
+        }
+        let member = &mut self.members[rank as usize];
+        if member.holder.is_some() || member.ended {
+            if !std::mem::replace(&mut self.told_of_child, true) {
+                say("rmpirun", format_args!("rank {rank} started another MPI program, which runs as a job of its own"));
+            }
+            self.reply(id, &Reply::Taken, None);
+            self.close(id);
+            return Ok(());
+        }
+        if member.active {
+            return Err(unfinished(rank));
+        }
+        let round = member.joined;
+        (member.holder, member.joined) = (Some(id), round + 1);
+        let welcome = Reply::Welcome(Welcome { app: member.app, ..self.welcome.clone() });
+        self.exchange.forget(rank);
+        self.connections.entry(id).and_modify(|connection| connection.rank = Some(rank));
+        let (memory, takers) = match self.memories.entry(round) {
+            Entry::Occupied(entry) => entry.remove(),
+            Entry::Vacant(_) => (memfd_create("rmpi", MemfdFlags::CLOEXEC)?, self.members.len()),
+        };
+        self.reply(id, &welcome, Some(memory.as_fd()));
+        if takers > 1 {
+            self.memories.insert(round, (memory, takers - 1));
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, id: RawFd, rank: u32, request: Request) -> Result<(), Failure> {
+        match request {
+            Request::Hello { .. } => self.close(id),
+            Request::Publish { key, value } => self.exchange.publish(rank, key, value),
+            Request::Lookup { peer, key } => self.reply(id, &Reply::Value(self.exchange.lookup(peer, &key)), None),
+            Request::Active(active) => self.members[rank as usize].active = active,
+            Request::Fence { vote } => {
+                if let Some(least) = self.exchange.arrive(rank, vote) {
+                    let holders = self.members.iter().filter_map(|member| member.holder);
+                    holders.for_each(|holder| self.reply(holder, &Reply::Fenced(least), None));
+                }
+            }
+            Request::Abort { code, cause } => {
+                return Err(Failure::of_rank(rank, rmpi_boot::abort_status(code), format_args!(": {cause}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// A rank awaits at most two replies, which its socket has room for. If it has gone, reading will tell.
+    fn reply(&self, id: RawFd, reply: &Reply, file: Option<BorrowedFd>) {
+        if let Some(connection) = self.connections.get(&id) {
+            _ = wire::send(connection.socket.as_fd(), reply, file);
+        }
+    }
+
+    fn close(&mut self, id: RawFd) {
+        if let Some(rank) = self.connections.remove(&id).and_then(|connection| connection.rank) {
+            let member = &mut self.members[rank as usize];
+            member.holder = None;
+            self.lost = self.lost.or(member.active.then_some(rank));
+        }
+    }
+}
+
+/// The failure of a rank whose program ended in the middle of its use of MPI.
+pub fn unfinished(rank: u32) -> Failure {
+    Failure::of_rank(rank, 1, " ended without calling MPI_Finalize")
+}

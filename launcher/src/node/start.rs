@@ -1,0 +1,119 @@
+//! Starts the ranks, each with its environment and streams.
+
+use std::ffi::{CString, OsStr};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+
+use rmpi_boot::JOB_VARIABLE;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::spawn::{Launch, Process};
+use super::stdin::Input;
+use super::{Failure, Plan, Program};
+use crate::output::Streams;
+
+/// Two streams, two ends of a lifeline and a socket.
+const DESCRIPTORS_PER_RANK: u64 = 5;
+const SPARE_DESCRIPTORS: u64 = 32;
+
+/// Lets the launcher open enough descriptors for `size` ranks, and returns the limit that the ranks are to keep.
+pub fn reserve_descriptors(size: usize) -> Result<Rlimit, Failure> {
+    let needed = size as u64 * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
+    let limit = getrlimit(Resource::Nofile);
+    if let Some(most) = limit.maximum.filter(|&most| most < needed) {
+        let cause = format!("{size} ranks need {needed} open files, and the limit is {most}: raise `ulimit -Hn`");
+        return Err(Failure { status: 1, cause });
+    }
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
+    // Once there is a second thread, the kernel takes tens of milliseconds to grow the table of descriptors.
+    rustix::io::fcntl_dupfd_cloexec(io::stderr(), needed as i32 - 1)?;
+    Ok(limit)
+}
+
+fn rank_variables(plan: &Plan, socket: &str, rank: u32) -> [(&'static str, String); 7] {
+    [
+        (JOB_VARIABLE, format!("{socket}:{rank}")),
+        ("OMPI_COMM_WORLD_RANK", rank.to_string()),
+        ("OMPI_COMM_WORLD_LOCAL_RANK", rank.to_string()),
+        ("OMPI_COMM_WORLD_NODE_RANK", rank.to_string()),
+        ("OMPI_COMM_WORLD_SIZE", plan.seats.len().to_string()),
+        ("OMPI_COMM_WORLD_LOCAL_SIZE", plan.seats.len().to_string()),
+        ("OMPI_UNIVERSE_SIZE", plan.universe.to_string()),
+    ]
+}
+
+fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
+    Ok(CString::new(text.as_ref().as_bytes())?)
+}
+
+fn assignment((name, value): (impl AsRef<OsStr>, impl AsRef<OsStr>)) -> io::Result<CString> {
+    Ok(CString::new([name.as_ref().as_bytes(), b"=", value.as_ref().as_bytes()].concat())?)
+}
+
+/// A [`Program`] in the form that `execve` takes.
+struct Image {
+    path: CString,
+    arguments: Vec<CString>,
+    environment: Vec<CString>,
+    directory: Option<CString>,
+}
+
+impl Image {
+    fn new(program: &Program, per_rank: &[(&str, String)]) -> Result<Self, Failure> {
+        let Some(path) = &program.path else {
+            let cause = format!("cannot find the program {}", program.arguments[0].display());
+            return Err(Failure { status: 127, cause });
+        };
+        let inherited = program.environment.iter().filter(|(name, _)| !per_rank.iter().any(|own| *name == own.0));
+        Ok(Self {
+            path: c_string(path)?,
+            arguments: program.arguments.iter().map(c_string).collect::<io::Result<_>>()?,
+            environment: inherited.map(assignment).collect::<io::Result<_>>()?,
+            directory: program.directory.as_ref().map(c_string).transpose()?,
+        })
+    }
+}
+
+/// Starts all ranks, or none that stay alive.
+pub fn ranks(
+    plan: &Plan,
+    socket: &str,
+    signal_mask: &libc::sigset_t,
+    descriptor_limit: Rlimit,
+    streams: &mut Streams,
+) -> Result<Vec<Process>, Failure> {
+    let per_rank = rank_variables(plan, socket, 0);
+    let images = plan.programs.iter().map(|program| Image::new(program, &per_rank)).collect::<Result<Vec<_>, _>>()?;
+    let nothing = File::open("/dev/null")?;
+    let input = plan.stdin.map(|_| Input::open()).transpose()?;
+    let mut processes = Vec::new();
+    for (rank, seat) in (0..).zip(&plan.seats) {
+        let image = &images[seat.app];
+        let own = rank_variables(plan, socket, rank).into_iter().map(assignment).collect::<io::Result<Vec<_>>>()?;
+        let [out, err] = streams.open(rank)?;
+        let input = input.as_ref().filter(|_| plan.stdin == Some(rank)).map_or(nothing.as_fd(), Input::as_fd);
+        let launch = Launch {
+            path: &image.path,
+            arguments: &image.arguments,
+            environment: [&image.environment, &own],
+            directory: image.directory.as_deref(),
+            streams: [input, out.as_fd(), err.as_fd()],
+            mask: seat.mask.as_ref(),
+            signal_mask,
+            descriptor_limit,
+        };
+        processes.push(launch.start()?.map_err(|error| {
+            let hint = match (error.kind(), error.raw_os_error()) {
+                (ErrorKind::NotFound, _) => "; its interpreter is missing, or its #! line ends in CRLF",
+                (_, Some(libc::ENOEXEC)) => "; a script needs a #! line",
+                _ => "",
+            };
+            let name = plan.programs[seat.app].arguments[0].display();
+            Failure::of_rank(rank, 126, format_args!(" cannot run {name}: {error}{hint}"))
+        })?);
+    }
+    input.map(Input::feed).transpose()?;
+    Ok(processes)
+}

@@ -1,0 +1,207 @@
+//! Carries the ranks' output to the launcher's own, on a thread that may block in writing.
+
+mod lines;
+
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use lines::Lines;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, epoll, eventfd, poll};
+use rustix::io::Errno;
+use rustix::pty::{self, OpenptFlags};
+use rustix::stdio::{stderr, stdout};
+use rustix::termios::{self, OptionalActions, OutputModes};
+
+use crate::events::{self, watch};
+
+const FINISH: u64 = u64::MAX;
+const CHUNK: usize = 64 << 10;
+/// More reads than it takes to empty any pipe. A writer that escaped the job cannot keep the launcher alive.
+const LAST_READS: usize = 256;
+
+/// How the output is presented.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Style {
+    pub tagged: bool,
+    pub merged: bool,
+}
+
+struct Source {
+    pipe: OwnedFd,
+    sink: usize,
+    id: usize,
+}
+
+/// The ranks' streams, and the files that they go to.
+pub struct Streams {
+    tagged: bool,
+    terminal: bool,
+    /// Standard output, then standard error unless it is the same file.
+    sinks: Vec<(BorrowedFd<'static>, Lines)>,
+    /// `None` once a source has ended.
+    sources: Vec<Option<Source>>,
+}
+
+impl Streams {
+    pub fn new(style: Style) -> Self {
+        let identity = |file| rustix::fs::fstat(file).ok().map(|stat| (stat.st_dev, stat.st_ino));
+        let mut sinks = vec![(stdout(), Lines::default())];
+        if !style.merged && identity(stdout()) != identity(stderr()) {
+            sinks.push((stderr(), Lines::default()));
+        }
+        Self { tagged: style.tagged, terminal: termios::isatty(stdout()), sinks, sources: Vec::new() }
+    }
+
+    /// Makes the standard output and error of `rank`.
+    pub fn open(&mut self, rank: u32) -> io::Result<[OwnedFd; 2]> {
+        let pipe = || io::pipe().map(|(reader, writer)| (reader.into(), writer.into()));
+        // C programs buffer whole blocks unless they write to a terminal.
+        let out = self.terminal.then(terminal).and_then(Result::ok).map_or_else(pipe, Ok)?;
+        let ends = [(out, 0, "stdout"), (pipe()?, self.sinks.len() - 1, "stderr")];
+        Ok(ends.map(|((pipe, writer), sink, name)| {
+            let id = self.sinks[sink].1.add(if self.tagged { format!("[1,{rank}]<{name}>: ") } else { String::new() });
+            self.sources.push(Some(Source { pipe, sink, id }));
+            writer
+        }))
+    }
+
+    pub fn forward(mut self) -> io::Result<Forwarder> {
+        let (ended, alive) = io::pipe()?;
+        let finish = eventfd(0, EventfdFlags::CLOEXEC)?;
+        let poll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        watch(&poll, &finish, FINISH)?;
+        for (token, source) in (0..).zip(self.sources.iter().flatten()) {
+            rustix::io::ioctl_fionbio(&source.pipe, true)?;
+            watch(&poll, &source.pipe, token)?;
+        }
+        let thread = thread::Builder::new().spawn(move || {
+            let outcome = self.pump(poll);
+            drop(alive);
+            // Closing the pipes after a failure would kill their writers, and put the blame on them.
+            (outcome, self)
+        })?;
+        Ok(Forwarder { ended, finish, thread: Some(thread), mid_line: false })
+    }
+
+    fn pump(&mut self, poll: OwnedFd) -> io::Result<()> {
+        let mut chunk = vec![0; CHUNK];
+        let mut open = self.sources.len();
+        while open > 0 {
+            let ready = events::wait(&poll, self.sinks.iter().filter_map(|(_, lines)| lines.deadline()).min())?;
+            if ready.contains(&FINISH) {
+                for token in 0..self.sources.len() {
+                    for _ in 0..LAST_READS {
+                        if self.read(token, &mut chunk) != Some(true) {
+                            break;
+                        }
+                        self.flush()?;
+                    }
+                    self.close(token);
+                }
+                return self.flush();
+            }
+            for token in ready {
+                if self.read(token as usize, &mut chunk).is_none() {
+                    self.close(token as usize);
+                    open -= 1;
+                }
+            }
+            self.sinks.iter_mut().for_each(|(_, lines)| lines.tick(Instant::now()));
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Whether there was something to read, or `None` at the end.
+    fn read(&mut self, token: usize, chunk: &mut [u8]) -> Option<bool> {
+        let source = self.sources[token].as_ref()?;
+        match rustix::io::read(&source.pipe, &mut *chunk) {
+            Err(Errno::AGAIN | Errno::INTR) => Some(false),
+            Ok(0) | Err(_) => None,
+            Ok(length) => {
+                self.sinks[source.sink].1.push(source.id, &chunk[..length], Instant::now());
+                Some(true)
+            }
+        }
+    }
+
+    fn close(&mut self, token: usize) {
+        if let Some(source) = self.sources[token].take() {
+            self.sinks[source.sink].1.close(source.id, Instant::now());
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        for (file, lines) in &mut self.sinks {
+            let mut rest = &lines.ready[..];
+            while !rest.is_empty() {
+                match rustix::io::write(*file, rest) {
+                    Err(Errno::AGAIN | Errno::INTR) => _ = poll(&mut [PollFd::new(file, PollFlags::OUT)], None),
+                    written => rest = &rest[written?..],
+                }
+            }
+            lines.ready.clear();
+        }
+        Ok(())
+    }
+}
+
+/// A pseudo-terminal of the real one's size that changes no byte: the launcher's end and the rank's.
+fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let ours = pty::openpt(flags)?;
+    pty::unlockpt(&ours)?;
+    let theirs = pty::ioctl_tiocgptpeer(&ours, flags)?;
+    let mut modes = termios::tcgetattr(&theirs)?;
+    modes.output_modes.remove(OutputModes::OPOST);
+    termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
+    termios::tcsetwinsize(&theirs, termios::tcgetwinsize(stdout())?)?;
+    Ok((ours, theirs))
+}
+
+/// The thread that forwards. As a descriptor, it can be read once the thread has ended.
+pub struct Forwarder {
+    ended: PipeReader,
+    finish: OwnedFd,
+    thread: Option<JoinHandle<(io::Result<()>, Streams)>>,
+    mid_line: bool,
+}
+
+impl Forwarder {
+    /// Asks the thread to deliver what has been written, and to wait for no more.
+    pub fn finish(&self) {
+        _ = rustix::io::write(&self.finish, &1u64.to_ne_bytes());
+    }
+
+    /// Learns how the thread ended.
+    pub fn join(&mut self) -> io::Result<()> {
+        let Some(thread) = self.thread.take() else { return Ok(()) };
+        let (outcome, streams) = thread.join().map_err(|_| io::Error::other("the output thread panicked"))?;
+        self.mid_line = streams.sinks.last().is_some_and(|(_, lines)| lines.mid_line());
+        outcome
+    }
+
+    pub fn joined(&self) -> bool {
+        self.thread.is_none()
+    }
+
+    /// Readies standard error for `line`, and returns it; or nothing, if a reader that has stalled would block it.
+    pub fn last_word(&self, line: String) -> String {
+        let error = stderr();
+        if !self.joined() && poll(&mut [PollFd::new(&error, PollFlags::OUT)], Some(&Default::default())) != Ok(1) {
+            return String::new();
+        }
+        if self.mid_line && !line.is_empty() {
+            _ = rustix::io::write(error, b"\n");
+        }
+        line
+    }
+}
+
+impl AsFd for Forwarder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ended.as_fd()
+    }
+}
