@@ -2,6 +2,10 @@
 
 use rmpi_base::{Peer, Result};
 use rmpi_btl::{Body, Btl, Copied, Direction, Header, Key, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake};
+use rmpi_mca::Component;
+
+/// The transport from a process to itself.
+pub static COMPONENT: Component = Component::new("btl", "self", 100, "From a rank to itself; always on.").always();
 
 const LIMITS: Limits = Limits { max_body: 64 << 10, eager: 64 << 10 };
 /// How many bytes wait for a poll before senders are told to retry.
@@ -19,6 +23,12 @@ impl Loopback {
     /// The transport of process `me`.
     pub fn new(me: Peer) -> Self {
         Self { me, frames: Vec::new(), bodies: Vec::new() }
+    }
+
+    /// Whether no frame waits.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.frames.is_empty()
     }
 }
 
@@ -42,11 +52,8 @@ impl Btl for Loopback {
         Ok(Post::Done)
     }
 
-    #[inline]
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
-        if self.frames.is_empty() {
-            return Ok(false);
-        }
+        let any = !self.is_empty();
         let mut rest = self.bodies.as_slice();
         for (header, size) in self.frames.drain(..) {
             let body;
@@ -54,7 +61,7 @@ impl Btl for Loopback {
             sink.frame(self.me, header, body);
         }
         self.bodies.clear();
-        Ok(true)
+        Ok(any)
     }
 
     fn prepare_sleep(&mut self) -> Result<Wake> {

@@ -62,6 +62,12 @@ pub trait Sink {
 
     /// The [`Transfer`] with this token, which was [`Copied::Later`], has ended.
     fn copied(&mut self, token: u64, outcome: Result<()>);
+
+    /// Whether the caller has what it waits for. Frames that lie in the transport's memory may then stay there, which
+    /// saves copying them aside until their receives are posted.
+    fn satisfied(&self) -> bool {
+        false
+    }
 }
 
 /// A byte transport. An `Err` from any method means that the job cannot go on, and says why.

@@ -1,0 +1,244 @@
+//! The shared-memory transport, between the ranks of one node.
+//!
+//! Frames go through a channel for each pair of ranks, mapped on first use. Large messages may instead be copied once,
+//! straight between the two buffers: see `rmpi_shm::Reach`.
+//!
+//! A rank polls only the channels whose bit is set in its inbox. A sender sets its bit; the receiver clears the bits of
+//! quiet channels, so idle peers cost nothing. A frame that races with that clearing is found by the next sweep.
+
+mod layout;
+mod ring;
+mod route;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rmpi_base::{Peer, Result};
+use rmpi_btl::{Body, Btl, Copied, Direction, Header, Key, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake};
+use rmpi_mca::{Component, Param, Settings};
+use rmpi_shm::{Doorbell, Node, Reach};
+
+use layout::{Layout, Shared};
+use ring::Channel;
+
+static EAGER_LIMIT: Param<usize> =
+    Param::new("btl_sm_eager_limit", 64 << 10, "The longest message that is sent before its receive is posted.");
+static RING_SIZE: Param<usize> = Param::new(
+    "btl_sm_ring_size",
+    0,
+    "Bytes in the ring from one rank to another. 0 divides 4 MiB among the node's ranks, within 32 KiB to 1 MiB each.",
+)
+.range(0, 64 << 20);
+
+/// The shared-memory transport.
+pub static COMPONENT: Component = Component::new("btl", "sm", 80, "Shared memory, between the ranks of one node.")
+    .params(&[&EAGER_LIMIT, &RING_SIZE, &rmpi_shm::SINGLE_COPY, &rmpi_shm::HUGE_PAGES])
+    .aliases(&["vader"]);
+
+/// Polls between two sweeps over all open channels.
+const SWEEP_EVERY: u32 = 4096;
+/// So few channels are polled even while they are quiet.
+const ALWAYS_WATCHED: usize = 4;
+/// Frames read from one channel before the others get a turn.
+const BATCH: usize = 256;
+
+/// The connection to one rank.
+struct Port {
+    channel: Channel<Shared>,
+    peer: Peer,
+    doorbell: &'static Doorbell,
+    /// This rank's word in the peer's inbox, which the layout keeps mapped.
+    inbox: *const AtomicU64,
+    /// Whether a frame has come since the last sweep.
+    busy: bool,
+}
+
+/// One lane of the shared-memory transport.
+pub struct Sm {
+    /// By position on the node.
+    ports: Vec<Option<Box<Port>>>,
+    /// This rank's inbox, which the layout keeps mapped.
+    inbox: *const [AtomicU64],
+    /// This rank's bit in the inboxes of others.
+    bit: u64,
+    /// The position on the node of each rank from `first` to the node's last.
+    positions: Vec<u32>,
+    first: Peer,
+    polls: u32,
+    open: Vec<usize>,
+    limits: Limits,
+    layout: Layout,
+    node: &'static Node,
+    reach: Reach,
+}
+
+// SAFETY: the pointers lead to atomics in a mapping that the transport owns.
+unsafe impl Send for Sm {}
+
+impl Sm {
+    /// Opens a lane, below [`rmpi_shm::PLOTS`]. It talks to the same lane of the other ranks.
+    pub fn open(settings: &Settings, node: &'static Node, lane: usize) -> Result<Self> {
+        let layout = Layout::new(node, lane, settings.get(&RING_SIZE))?;
+        let neighbours = &node.job().neighbours;
+        let first = neighbours[0].peer;
+        let mut positions = Vec::new();
+        for (position, neighbour) in neighbours.iter().enumerate() {
+            positions.resize(neighbour.peer.index() - first.index(), u32::MAX);
+            positions.push(position as u32);
+        }
+        let max_body = (layout.geometry.bytes as usize / 4).min(32 << 10);
+        Ok(Self {
+            ports: neighbours.iter().map(|_| None).collect(),
+            inbox: layout.inbox(node.index()),
+            bit: 1 << (node.index() % 64),
+            positions,
+            first,
+            polls: 0,
+            open: Vec::new(),
+            limits: Limits { max_body, eager: settings.get(&EAGER_LIMIT) },
+            layout,
+            node,
+            reach: Reach::new(settings, node),
+        })
+    }
+
+    /// Whether `peer` is on this node.
+    #[inline]
+    pub fn reaches(&self, peer: Peer) -> bool {
+        self.position(peer) < self.ports.len()
+    }
+
+    #[inline]
+    fn position(&self, peer: Peer) -> usize {
+        self.positions.get(peer.index().wrapping_sub(self.first.index())).map_or(usize::MAX, |&at| at as usize)
+    }
+
+    #[inline]
+    fn inbox<'a>(&self) -> &'a [AtomicU64] {
+        // SAFETY: the layout keeps it mapped, and no caller keeps it past its own return.
+        unsafe { &*self.inbox }
+    }
+
+    #[inline(always)]
+    fn port(&mut self, position: usize) -> Result<&mut Port> {
+        if self.ports[position].is_none() {
+            self.connect(position)?;
+        }
+        Ok(self.ports[position].as_mut().expect("the port was just opened"))
+    }
+
+    #[cold]
+    fn connect(&mut self, position: usize) -> Result<()> {
+        self.ports[position] = Some(Box::new(Port {
+            channel: self.layout.channel(position)?,
+            peer: self.node.job().neighbours[position].peer,
+            doorbell: &self.node.desk(position).doorbell,
+            inbox: &self.layout.inbox(position)[self.node.index() / 64],
+            busy: false,
+        }));
+        self.open.push(position);
+        Ok(())
+    }
+
+    /// Stops polling quiet channels, and starts again on those with a frame. Returns whether there is one.
+    #[cold]
+    fn sweep(&mut self) -> bool {
+        let (inbox, many, mut found) = (self.inbox(), self.open.len() > ALWAYS_WATCHED, false);
+        for &position in &self.open {
+            let Some(port) = &mut self.ports[position] else { continue };
+            let (word, bit) = (&inbox[position / 64], 1 << (position % 64));
+            if many && !std::mem::take(&mut port.busy) && word.load(Ordering::Relaxed) & bit != 0 {
+                word.fetch_and(!bit, Ordering::SeqCst);
+            }
+            if port.channel.has_frame() {
+                watch(word, bit);
+                found = true;
+            }
+        }
+        found
+    }
+}
+
+#[inline(always)]
+fn watch(word: &AtomicU64, bit: u64) {
+    if word.load(Ordering::Relaxed) & bit == 0 {
+        word.fetch_or(bit, Ordering::SeqCst);
+    }
+}
+
+impl Port {
+    #[inline(always)]
+    fn drain(&mut self, sink: &mut impl Sink) -> bool {
+        let (peer, mut frames) = (self.peer, 0);
+        while self.channel.read(|header, body| sink.frame(peer, header, body)) {
+            frames += 1;
+            if self.channel.release() {
+                self.doorbell.ring();
+            }
+            if frames == BATCH || sink.satisfied() {
+                break;
+            }
+        }
+        self.busy |= frames > 0;
+        frames > 0
+    }
+}
+
+impl Btl for Sm {
+    fn limits(&self, _: Peer) -> Limits {
+        self.limits
+    }
+
+    #[inline(always)]
+    fn send(&mut self, to: Peer, header: Header, body: impl Body, _: Urgency) -> Result<Post> {
+        let bit = self.bit;
+        let port = self.port(self.position(to))?;
+        if !port.channel.write(header, body) {
+            return Ok(Post::Retry);
+        }
+        // SAFETY: the layout keeps the inboxes mapped.
+        watch(unsafe { &*port.inbox }, bit);
+        port.doorbell.ring();
+        Ok(Post::Done)
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
+        let mut found = false;
+        for (word, watched) in self.inbox().iter().enumerate() {
+            let mut watched = watched.load(Ordering::Acquire);
+            while watched != 0 {
+                found |= self.port(word * 64 + watched.trailing_zeros() as usize)?.drain(sink);
+                watched &= watched - 1;
+            }
+        }
+        self.polls = self.polls.wrapping_add(1);
+        Ok(found | (self.polls.is_multiple_of(SWEEP_EVERY) && self.sweep()))
+    }
+
+    fn prepare_sleep(&mut self) -> Result<Wake> {
+        Ok(if self.sweep() { Wake::Now } else { Wake::Doorbell })
+    }
+
+    unsafe fn expose(&mut self, _: Peer, base: *mut u8, len: usize, _: Direction) -> Option<Region> {
+        self.reach.offer(base, len).map(|address| Region { key: Key(address.words()), handle: 0 })
+    }
+
+    fn withdraw(&mut self, _: Peer, _: Region) {}
+
+    fn route(&mut self, peer: Peer, key: &Key, local: *mut u8, len: usize) -> Route {
+        route::choose(self.node, self.position(peer), key, local, len, &mut self.reach)
+    }
+
+    unsafe fn copy(&mut self, peer: Peer, transfer: Transfer) -> Result<Copied> {
+        let Transfer { local, key, offset, len, .. } = transfer;
+        let (position, remote) = (self.position(peer), rmpi_shm::Address::from_words(key.0).skip(offset));
+        // SAFETY: the peer keeps its side exposed, and the caller vouches for the local one.
+        let done = unsafe {
+            match transfer.direction {
+                Direction::Read => self.reach.read(position, remote, local, len),
+                Direction::Write => self.reach.write(position, local, remote, len),
+            }
+        };
+        Ok(if done { Copied::Now } else { Copied::Refused })
+    }
+}

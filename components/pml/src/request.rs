@@ -1,0 +1,226 @@
+//! Sends and receives in flight, and how their owner completes, cancels or abandons them.
+
+use rmpi_base::{Error, Peer, Result, bail, error};
+use rmpi_btl::{Btl, Region};
+use rmpi_datatype::Buffer;
+use rmpi_pml::{Arrival, Caller, Envelope, Mode, Outcome, Pattern};
+
+use crate::link::Outgoing;
+use crate::wire::{Kind, Offer};
+use crate::{Pml, State};
+
+const GENERATION_BITS: u32 = 3;
+const MAX_REQUESTS: u32 = 1 << (RequestId::BITS - GENERATION_BITS);
+
+/// Names a send or a receive until its outcome is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RequestId(pub u32);
+
+impl RequestId {
+    /// How many of the low bits an id uses.
+    pub const BITS: u32 = 27;
+
+    #[inline]
+    pub(crate) fn index(self) -> u32 {
+        self.0 >> GENERATION_BITS
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    #[default]
+    Free,
+    Posted,
+    Receiving,
+    /// A send of which nothing has left.
+    Queued,
+    Sending,
+    // Complete from here on.
+    Sent,
+    Received,
+    Cancelled,
+}
+
+/// The state of a transfer that goes straight between the two buffers.
+#[derive(Default)]
+pub(crate) struct Direct {
+    pub offer: Option<Offer>,
+    pub region: Option<Region>,
+    /// The bytes of the copy that this side has under way, and the other side's request.
+    pub copying: (usize, u32),
+}
+
+pub(crate) struct Request {
+    pub buffer: Buffer,
+    /// Of a send, or of the message that a receive has matched.
+    pub envelope: Envelope,
+    pub pattern: Pattern,
+    /// The whole length of the matched message.
+    pub offered: usize,
+    /// Of a receive: the bytes still to come. Of a send: the tasks and answers still awaited.
+    pub remaining: usize,
+    pub direct: Option<Box<Direct>>,
+    pub peer: Peer,
+    pub owner: u32,
+    /// The current id, or the next one while the request is free.
+    pub id: u32,
+    pub stage: Stage,
+    pub mode: Mode,
+    pub caller: Caller,
+    /// Of a send: the receiver has yet to say that it needs no more.
+    pub unanswered: bool,
+    /// Counted in `long_receives`.
+    pub long: bool,
+    /// Nobody will take the outcome.
+    pub abandoned: bool,
+}
+
+impl Default for Request {
+    fn default() -> Self {
+        Self {
+            buffer: Buffer::empty(),
+            envelope: Envelope::default(),
+            pattern: Pattern::default(),
+            offered: 0,
+            remaining: 0,
+            direct: None,
+            peer: Peer::default(),
+            owner: 0,
+            id: 0,
+            stage: Stage::Free,
+            mode: Mode::Standard,
+            caller: Caller::GoesOn,
+            unanswered: false,
+            long: false,
+            abandoned: false,
+        }
+    }
+}
+
+impl Request {
+    pub fn direct(&mut self) -> &mut Direct {
+        self.direct.get_or_insert_default()
+    }
+
+    #[inline]
+    fn outcome(&self) -> Option<Outcome> {
+        let arrival = |len| Arrival { source: self.envelope.source(), tag: self.envelope.tag(), len };
+        Some(match self.stage {
+            Stage::Received if self.offered <= self.buffer.len() => Outcome::Received(arrival(self.offered)),
+            Stage::Received => Outcome::Truncated(arrival(self.buffer.len()), self.truncation()),
+            Stage::Sent => Outcome::Sent,
+            Stage::Cancelled => Outcome::Cancelled,
+            _ => return None,
+        })
+    }
+
+    #[cold]
+    fn truncation(&self) -> Error {
+        let (source, tag, room) = (self.envelope.source(), self.envelope.tag(), self.buffer.len());
+        error!(Truncate, "rank {source} sent {} bytes with tag {tag}, but the receive has room for {room}", self.offered)
+    }
+}
+
+impl State {
+    #[inline]
+    pub(crate) fn new_request(&mut self, buffer: Buffer, stage: Stage, owner: u32) -> Result<(RequestId, &mut Request)> {
+        let index = self.requests.acquire();
+        if index >= MAX_REQUESTS {
+            self.requests.release(index);
+            bail!(NoMem, "more than {MAX_REQUESTS} sends and receives are incomplete");
+        }
+        let request = &mut self.requests[index];
+        request.id = index << GENERATION_BITS | (request.id % (1 << GENERATION_BITS));
+        (request.buffer, request.stage, request.owner) = (buffer, stage, owner);
+        Ok((RequestId(request.id), request))
+    }
+
+    /// Ends a request.
+    #[inline]
+    pub(crate) fn complete(&mut self, index: u32, stage: Stage) {
+        let request = &mut self.requests[index];
+        request.stage = stage;
+        if request.long | request.abandoned | request.direct.is_some() {
+            self.tidy(index);
+        }
+    }
+
+    #[inline(never)]
+    fn tidy(&mut self, index: u32) {
+        let request = &mut self.requests[index];
+        self.long_receives -= usize::from(std::mem::take(&mut request.long));
+        if let Some(region) = request.direct.take().and_then(|direct| direct.region) {
+            self.withdrawals.push((request.peer, region));
+        }
+        if std::mem::take(&mut request.abandoned) {
+            self.free(index);
+        }
+    }
+
+    #[inline]
+    fn free(&mut self, index: u32) {
+        let request = &mut self.requests[index];
+        (request.stage, request.buffer) = (Stage::Free, Buffer::empty());
+        request.id = request.id.wrapping_add(1);
+        self.requests.release(index);
+    }
+
+    /// The request at an index that a peer named, if it is at `stage` with that peer.
+    pub(crate) fn named_by(&mut self, peer: Peer, index: u32, stage: Stage) -> Option<&mut Request> {
+        self.requests.get(index).filter(|request| request.stage == stage && request.peer == peer)?;
+        Some(&mut self.requests[index])
+    }
+}
+
+impl<T: Btl> Pml<T> {
+    /// The number that the caller attached to the request, or `None` if `id` names no request.
+    #[inline]
+    pub fn owner(&self, id: RequestId) -> Option<u32> {
+        let request = self.state.requests.get(id.index())?;
+        (request.id == id.0 && request.stage != Stage::Free && !request.abandoned).then_some(request.owner)
+    }
+
+    /// Whether the request has ended.
+    #[inline]
+    pub fn is_complete(&self, id: RequestId) -> bool {
+        self.state.requests[id.index()].stage >= Stage::Sent
+    }
+
+    /// How the request ended, if it has. It stays.
+    pub fn peek(&self, id: RequestId) -> Option<Outcome> {
+        self.state.requests[id.index()].outcome()
+    }
+
+    /// How the request ended, if it has. `id` is then no longer valid.
+    #[inline]
+    pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
+        let outcome = self.state.requests[id.index()].outcome()?;
+        self.state.free(id.index());
+        Some(outcome)
+    }
+
+    /// Lets the request run to its end unobserved. `id` is no longer valid.
+    pub fn abandon(&mut self, id: RequestId) {
+        if self.take(id).is_none() {
+            self.state.requests[id.index()].abandoned = true;
+        }
+    }
+
+    /// Tries to cancel the request. It still has to complete, and its outcome tells whether this succeeded.
+    pub fn cancel(&mut self, id: RequestId) {
+        let (state, index) = (&mut self.state, id.index());
+        let Request { stage, peer, pattern, .. } = state.requests[index];
+        match stage {
+            Stage::Posted => {
+                state.posted.remove(pattern, index);
+                state.complete(index, Stage::Cancelled);
+            }
+            Stage::Queued => {
+                state.link(peer).queue.retain(|outgoing| !matches!(outgoing, Outgoing::Start(send) if *send == index));
+                state.end_send(index, Stage::Cancelled);
+            }
+            Stage::Sending => state.tell(peer, Kind::Cancel, [index.into(), 0]),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Copies into memory that another core has read and will read again.
+
+/// From this length on, claiming whole cache lines beats ordinary stores.
+const WHOLE_LINES_FROM: usize = 512;
+
+/// Copies `len` bytes to memory whose old contents nobody needs.
+///
+/// An ordinary store first fetches its line from the cache of the last reader. Between dies that is four times slower
+/// than the string instruction, which claims whole lines without their contents.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+#[inline]
+pub unsafe fn overwrite(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if cfg!(target_arch = "x86_64") && len >= WHOLE_LINES_FROM {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!(
+                "rep movsb",
+                inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
+                options(nostack, preserves_flags),
+            );
+        } else {
+            to.copy_from_nonoverlapping(from, len);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Moves buffers that carry much traffic onto huge pages, where the kernel copies them three times as fast.
+//!
+//! This is what the kernel does by itself when transparent huge pages are set to `always`. It changes no contents, and
+//! no memory use either, since only ranges that are wholly resident are moved. A move costs about as much as the slow
+//! copies of [`WORTH_IT`] bytes lose, so a range is moved once it has carried that much.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+const HUGE: usize = 2 << 20;
+const WORTH_IT: usize = 8 << 20;
+/// A range may have been unmapped and mapped anew since, so it is looked at again after this much traffic.
+const RECHECK: usize = 256 << 20;
+/// The most ranges that are remembered: 128 GiB of buffers.
+const RANGES: usize = 1 << 16;
+const MADV_COLLAPSE: libc::c_int = 25;
+
+/// Whether the operator allows huge pages, and they have the size assumed here.
+static AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
+    let setting = |name| std::fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}")).unwrap_or_default();
+    !setting("enabled").contains("[never]") && setting("hpage_pmd_size").trim().parse() == Ok(HUGE)
+});
+
+struct Range {
+    /// The traffic until the next attempt.
+    countdown: usize,
+    huge: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct HugePages(FxHashMap<usize, Range>);
+
+impl HugePages {
+    /// Counts one transfer of a buffer. Returns whether at least half of it lies on huge pages.
+    pub fn note(&mut self, start: usize, len: usize) -> bool {
+        if self.0.len() > RANGES {
+            self.0.clear();
+        }
+        let (end, mut on_huge) = (start + len, 0);
+        for base in (start - start % HUGE..end).step_by(HUGE) {
+            let part = end.min(base + HUGE) - start.max(base);
+            let range = self.0.entry(base).or_insert(Range { countdown: WORTH_IT, huge: false });
+            range.countdown = range.countdown.saturating_sub(part);
+            if range.countdown == 0 {
+                *range = Range { countdown: RECHECK, huge: collapse(base) };
+            }
+            on_huge += if range.huge { part } else { 0 };
+        }
+        2 * on_huge >= len
+    }
+}
+
+#[cold]
+fn collapse(base: usize) -> bool {
+    let base = std::ptr::without_provenance_mut(base);
+    let mut resident = [1u8; HUGE / 4096];
+    // SAFETY: neither call touches the range's contents, and `resident` has a byte for each of its pages.
+    *AVAILABLE && unsafe {
+        libc::mincore(base, HUGE, resident.as_mut_ptr()) == 0
+            && resident.iter().all(|page| page & 1 != 0)
+            && libc::madvise(base, HUGE, MADV_COLLAPSE) == 0
+    }
+}

@@ -1,0 +1,17 @@
+//! The memory that the ranks of a node share: one sparse file without a name, cut into extents.
+//!
+//! The file starts with a page of counters and a [`Desk`] for each rank. All else is handed out on demand, and costs
+//! memory only where it is touched. All-zero bytes are a valid first state of everything in it, so no rank waits for
+//! another to set anything up. The transports, collectives and windows that use shared memory build on this crate.
+
+pub mod copy;
+mod doorbell;
+mod heap;
+mod huge;
+mod node;
+mod reach;
+
+pub use doorbell::{Doorbell, Ticket};
+pub use heap::{Block, Location};
+pub use node::{Desk, Extent, Mapping, Node, PLOTS};
+pub use reach::{Address, HUGE_PAGES, Reach, SINGLE_COPY};

@@ -1,0 +1,229 @@
+//! Copies straight from and to the memory of another rank on the node.
+//!
+//! A block of the shared heap is mapped and copied like local memory. Anything else goes through the kernel's
+//! cross-memory attach, which a container or a security module may deny at any time.
+
+use std::sync::atomic::Ordering;
+
+use rmpi_mca::{Enum, Param, Settings};
+use rustc_hash::FxHashMap;
+
+use crate::huge::HugePages;
+use crate::node::{Extent, Mapping, Node};
+
+/// How the private memory of another rank is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mechanism {
+    /// Cross-memory attach, where the system allows it.
+    Cma,
+    /// Not at all.
+    None,
+}
+
+impl Enum for Mechanism {
+    const CHOICES: &'static [(&'static str, Self)] = &[("cma", Self::Cma), ("none", Self::None)];
+}
+
+/// Chooses the [`Mechanism`].
+pub static SINGLE_COPY: Param<Mechanism> = Param::new(
+    "btl_sm_single_copy_mechanism",
+    Mechanism::Cma,
+    "How large messages may be copied straight between private buffers. Where the system denies cma, none is used.",
+);
+
+/// Allows buffers to be moved onto huge pages.
+pub static HUGE_PAGES: Param<bool> = Param::new(
+    "btl_sm_huge_pages",
+    true,
+    "Asks the kernel to back buffers that carry many large messages with transparent huge pages.",
+);
+
+/// The most blocks of other ranks that stay mapped.
+const MAPPINGS: usize = 4096;
+
+/// Memory of a rank, as the other ranks of the node name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// In a block of the shared heap.
+    Shared(crate::Location),
+    /// In the rank's own address space.
+    Private {
+        /// The address there.
+        address: usize,
+        /// Whether it is known to lie mostly on huge pages.
+        huge: bool,
+    },
+}
+
+impl Address {
+    /// The address as it travels.
+    pub fn words(self) -> [u64; 3] {
+        match self {
+            Self::Shared(at) => [at.offset as u64, at.extent.offset, at.extent.len as u64],
+            Self::Private { address, huge } => [address as u64, 0, huge.into()],
+        }
+    }
+
+    /// The address that [`Address::words`] gave.
+    pub fn from_words(words: [u64; 3]) -> Self {
+        match words {
+            [address, 0, huge] => Self::Private { address: address as usize, huge: huge != 0 },
+            [at, offset, len] => Self::Shared(crate::Location { extent: Extent { offset, len: len as usize }, offset: at as usize }),
+        }
+    }
+
+    /// The address `bytes` further on.
+    #[must_use]
+    pub fn skip(mut self, bytes: usize) -> Self {
+        let (Self::Shared(crate::Location { offset: at, .. }) | Self::Private { address: at, .. }) = &mut self;
+        *at += bytes;
+        self
+    }
+
+    /// Whether another rank copies it about as fast as its own memory.
+    pub fn is_fast(self) -> bool {
+        !matches!(self, Self::Private { huge: false, .. })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Attach {
+    Untried,
+    Allowed(libc::pid_t),
+    Denied,
+}
+
+type SystemCall = unsafe extern "C" fn(
+    libc::pid_t,
+    *const libc::iovec,
+    libc::c_ulong,
+    *const libc::iovec,
+    libc::c_ulong,
+    libc::c_ulong,
+) -> isize;
+
+/// Reaches the memory of the other ranks, which it names by their position on the node.
+pub struct Reach {
+    node: &'static Node,
+    mechanism: Mechanism,
+    attach: Vec<Attach>,
+    invited: bool,
+    mappings: FxHashMap<Extent, Mapping>,
+    huge_pages: Option<HugePages>,
+}
+
+impl Reach {
+    /// Makes no system call until it is used.
+    pub fn new(settings: &Settings, node: &'static Node) -> Self {
+        let mechanism = settings.get(&SINGLE_COPY);
+        let first = if mechanism == Mechanism::Cma { Attach::Untried } else { Attach::Denied };
+        let (attach, huge_pages) = (vec![first; node.job().neighbours.len()], settings.get(&HUGE_PAGES).then(HugePages::default));
+        Self { node, mechanism, attach, invited: false, mappings: FxHashMap::default(), huge_pages }
+    }
+
+    /// The name under which others may reach `len` bytes of this rank, for one transfer.
+    pub fn offer(&mut self, base: *const u8, len: usize) -> Option<Address> {
+        if let Some(location) = self.node.locate(base, len) {
+            return Some(Address::Shared(location));
+        }
+        if self.mechanism == Mechanism::None {
+            return None;
+        }
+        if !std::mem::replace(&mut self.invited, true) {
+            invite_siblings();
+        }
+        let address = base.expose_provenance();
+        Some(Address::Private { address, huge: self.huge_pages.as_mut().is_some_and(|pages| pages.note(address, len)) })
+    }
+
+    /// Whether a copy from or to `address` is expected to work.
+    pub fn allowed(&mut self, rank: usize, address: Address) -> bool {
+        matches!(address, Address::Shared(_)) || self.pid(rank).is_some()
+    }
+
+    /// The local address of memory in the shared heap. It is valid until the next call.
+    pub fn mapped(&mut self, address: Address) -> Option<*mut u8> {
+        let Address::Shared(crate::Location { extent, offset }) = address else { return None };
+        if !self.mappings.contains_key(&extent) {
+            if self.mappings.len() == MAPPINGS {
+                self.mappings.clear();
+            }
+            self.mappings.insert(extent, self.node.map(extent).ok()?);
+        }
+        Some(self.mappings[&extent].base().wrapping_add(offset))
+    }
+
+    /// Copies from another rank. Returns `false` if the system refused; part of the bytes may have been copied.
+    ///
+    /// # Safety
+    /// Both ranges are valid, and nobody else writes either meanwhile.
+    #[must_use]
+    pub unsafe fn read(&mut self, rank: usize, from: Address, to: *mut u8, len: usize) -> bool {
+        match from {
+            // SAFETY: the caller's promise.
+            Address::Shared(_) => self.mapped(from).map(|from| unsafe { crate::copy::overwrite(from, to, len) }).is_some(),
+            // SAFETY: the caller's promise.
+            Address::Private { address, .. } => unsafe { self.attach(rank, libc::process_vm_readv, to, address, len) },
+        }
+    }
+
+    /// Copies to another rank, like [`Reach::read`].
+    ///
+    /// # Safety
+    /// As for [`Reach::read`].
+    #[must_use]
+    pub unsafe fn write(&mut self, rank: usize, from: *mut u8, to: Address, len: usize) -> bool {
+        match to {
+            // SAFETY: the caller's promise.
+            Address::Shared(_) => self.mapped(to).map(|to| unsafe { crate::copy::overwrite(from, to, len) }).is_some(),
+            // SAFETY: the caller's promise.
+            Address::Private { address, .. } => unsafe { self.attach(rank, libc::process_vm_writev, from, address, len) },
+        }
+    }
+
+    unsafe fn attach(&mut self, rank: usize, call: SystemCall, local: *mut u8, remote: usize, len: usize) -> bool {
+        // SAFETY: the caller's promise.
+        let done = self.pid(rank).is_some_and(|pid| unsafe { transfer(call, pid, local, remote, len) });
+        if !done {
+            self.attach[rank] = Attach::Denied;
+        }
+        done
+    }
+
+    /// The rank's process id, once it is proven to mean that rank here: it may live in another namespace.
+    fn pid(&mut self, rank: usize) -> Option<libc::pid_t> {
+        if self.attach[rank] == Attach::Untried {
+            let (desk, expected) = (self.node.desk(rank), self.node.job().secret);
+            let pid = desk.pid.load(Ordering::Acquire) as libc::pid_t;
+            let (at, mut secret) = (desk.secret_at.load(Ordering::Relaxed) as usize, expected.map(|byte| !byte));
+            // SAFETY: the local range is `secret`, and the kernel checks the remote one.
+            let read = unsafe { transfer(libc::process_vm_readv, pid, secret.as_mut_ptr(), at, secret.len()) };
+            let proven = read && secret == expected && pid as u32 != std::process::id();
+            self.attach[rank] = if proven { Attach::Allowed(pid) } else { Attach::Denied };
+        }
+        if let Attach::Allowed(pid) = self.attach[rank] { Some(pid) } else { None }
+    }
+}
+
+/// One call moves at most 2 GiB.
+unsafe fn transfer(call: SystemCall, pid: libc::pid_t, local: *mut u8, remote: usize, len: usize) -> bool {
+    let mut done = 0;
+    while done < len {
+        let [here, there] = [local, std::ptr::without_provenance_mut(remote)]
+            .map(|base| libc::iovec { iov_base: base.wrapping_add(done).cast(), iov_len: len - done });
+        // SAFETY: the caller vouches for both ranges.
+        match unsafe { call(pid, &here, 1, &there, 1, 0) } {
+            moved @ 1.. => done += moved as usize,
+            _ => return false,
+        }
+    }
+    true
+}
+
+/// Under Yama, only a process named here and its descendants may attach. The other ranks descend from this one's parent.
+fn invite_siblings() {
+    if let Some(parent) = rustix::process::getppid() {
+        // Without Yama this fails, and is not needed.
+        let _ = rustix::process::set_ptracer(rustix::process::PTracer::ProcessID(parent));
+    }
+}
