@@ -1,6 +1,6 @@
 //! The ids by which programs know objects.
 //!
-//! An id has 30 bits, so that every ABI can carry it. Predefined objects have the ids from 1 to [`PREDEFINED`] - 1.
+//! An id has 29 bits, so that every ABI can carry it. Predefined objects have the ids from 1 to [`PREDEFINED`] - 1.
 //! Any other id is a slot's index under a generation that is never zero and changes whenever the slot is reused, so a
 //! stale handle is an error. Tables need no initialisation, and their slots never move.
 
@@ -22,7 +22,7 @@ pub const PREDEFINED: u32 = 128;
 /// The ids of all other objects are at least this.
 pub const FIRST_DYNAMIC: u32 = 1 << 25;
 /// All ids are below this.
-pub const LIMIT: u32 = 1 << 30;
+pub const LIMIT: u32 = 1 << 29;
 
 const CHUNK: usize = 1024;
 const CHUNKS: usize = FIRST_DYNAMIC as usize / CHUNK;

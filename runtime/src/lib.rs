@@ -10,3 +10,12 @@ pub mod handle;
 pub mod info;
 pub mod name;
 mod sync;
+pub mod comm;
+pub mod engine;
+pub mod life;
+pub mod memory;
+pub mod p2p;
+mod registry;
+pub mod request;
+
+pub use registry::registry;

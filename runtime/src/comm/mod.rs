@@ -1,0 +1,172 @@
+//! Communicators.
+
+mod context;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rmpi_base::{Error, Peer, Rank, Result, bail, error};
+
+pub use context::{Channel, Context};
+
+use crate::attribute::Attributes;
+use crate::engine::{Engine, Lane};
+use crate::errors::ErrhandlerSlot;
+use crate::group::Group;
+use crate::handle::Handle;
+use crate::name::Name;
+
+/// A group of processes, or two, and a context in which they communicate.
+pub struct Comm {
+    pub(crate) context: Context,
+    pub(crate) lane: &'static Lane,
+    rank: Rank,
+    handle: Handle<Comm>,
+    /// Whom ranks name in point-to-point calls: the remote group of an intercommunicator, else its only group.
+    targets: Group,
+    /// The local group of an intercommunicator.
+    local: Option<Group>,
+    /// How many contexts have been derived from this one by all members.
+    children: AtomicU64,
+    /// What its errors do.
+    pub errhandler: ErrhandlerSlot,
+    /// What the program has cached on it.
+    pub attributes: Attributes,
+    /// What the program calls it.
+    pub name: Name,
+}
+
+crate::object!(Comm, "communicator", Comm);
+
+impl Comm {
+    /// All ranks of the job, between init and finalize.
+    pub const WORLD: Handle<Comm> = Handle::predefined(1);
+    /// This process alone, between init and finalize.
+    pub const SELF: Handle<Comm> = Handle::predefined(2);
+
+    pub(crate) fn define_predefined(engine: &'static Engine) -> Result<()> {
+        let job = engine.job();
+        for (handle, name, context, group) in [
+            (Self::WORLD, "MPI_COMM_WORLD", Context::WORLD, Group::world(job.size() as u32)),
+            (Self::SELF, "MPI_COMM_SELF", Context::SELF, Group::single(job.me)),
+        ] {
+            let comm = Self::prepare(context, group, None, ErrhandlerSlot::default())?(handle);
+            comm.name.set(name);
+            handle.define(comm);
+        }
+        Ok(())
+    }
+
+    /// A communicator over `group`, which holds this process. With `remote`, it is an intercommunicator. All members
+    /// give the same `context`, and none needs to wait for the others.
+    pub(crate) fn create(context: Context, group: Group, remote: Option<Group>, errhandler: ErrhandlerSlot) -> Result<Arc<Comm>> {
+        let (build, mut comm) = (Self::prepare(context, group, remote, errhandler)?, None);
+        Handle::new_with(|handle| comm.insert(build(handle)).clone())?;
+        Ok(comm.expect("a new handle has its object"))
+    }
+
+    /// Does all that can fail, and returns what builds the communicator once it has a handle.
+    fn prepare(
+        context: Context,
+        group: Group,
+        remote: Option<Group>,
+        errhandler: ErrhandlerSlot,
+    ) -> Result<impl FnOnce(Handle<Comm>) -> Arc<Comm>> {
+        let engine = Engine::get()?;
+        let rank = group.rank_of(engine.job().me).ok_or_else(|| error!(Group, "this process is not in the group"))?;
+        context.claim()?;
+        let (targets, local) = match remote {
+            Some(remote) => (remote, Some(group)),
+            None => (group, None),
+        };
+        Ok(move |handle| {
+            Arc::new(Comm {
+                context,
+                lane: engine.lane(context.lane()),
+                rank,
+                handle,
+                targets,
+                local,
+                children: AtomicU64::new(0),
+                errhandler,
+                attributes: Attributes::new(),
+                name: Name::new(),
+            })
+        })
+    }
+
+    /// The context of the next communicator that all members make from this one.
+    pub(crate) fn next_context(&self) -> Context {
+        self.context.derive(self.children.fetch_add(1, Relaxed))
+    }
+
+    /// A communicator with the same groups and a new context. It takes no communication.
+    pub fn duplicate(&self) -> Result<Arc<Comm>> {
+        let copy = Self::create(self.next_context(), self.group().clone(), self.remote_group().cloned(), self.errhandler.clone())?;
+        if let Err(failure) = self.attributes.copy_to(self.handle.id(), &copy.attributes) {
+            // The callback's failure is the one to report.
+            let _ = copy.attributes.clear(copy.handle.id());
+            copy.handle.remove()?;
+            return Err(failure);
+        }
+        Ok(copy)
+    }
+
+    /// Ends the handle. Operations in flight go on.
+    pub fn free(&self) -> Result<()> {
+        if self.handle.is_predefined() {
+            bail!(Comm, "a predefined communicator cannot be freed");
+        }
+        self.attributes.clear(self.handle.id())?;
+        self.handle.remove().map(drop)
+    }
+
+    /// The handle by which the program knows it.
+    #[inline(always)]
+    pub fn handle(&self) -> Handle<Comm> {
+        self.handle
+    }
+
+    /// This process's rank in the local group.
+    #[inline(always)]
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// The size of the local group.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.group().size()
+    }
+
+    /// The local group.
+    #[inline]
+    pub fn group(&self) -> &Group {
+        self.local.as_ref().unwrap_or(&self.targets)
+    }
+
+    /// The remote group, if this is an intercommunicator.
+    #[inline]
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.local.is_some().then_some(&self.targets)
+    }
+
+    /// The process that `rank` names in a point-to-point call.
+    #[inline(always)]
+    pub(crate) fn peer(&self, rank: Rank) -> Result<Peer> {
+        if rank.0 < self.targets.size() { Ok(self.targets.peer(rank)) } else { Err(self.no_such_rank(rank)) }
+    }
+
+    #[cold]
+    fn no_such_rank(&self, rank: Rank) -> Error {
+        let group = if self.local.is_some() { "remote group" } else { "communicator" };
+        error!(Rank, "there is no rank {rank} in a {group} of size {}", self.targets.size())
+    }
+}
+
+impl Drop for Comm {
+    fn drop(&mut self) {
+        self.context.release();
+    }
+}

@@ -1,0 +1,149 @@
+//! What a thread does between polls that find nothing: it spins, then yields its core, then sleeps.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use rmpi_btl::{Btl, Wake};
+use rmpi_shm::Ticket;
+
+use super::helper;
+use super::lane::{Lane, Onlooker, or_abort};
+
+/// Empty polls before the clock is first read.
+const QUICK_POLLS: u32 = 256;
+const SPIN_FOR: Duration = Duration::from_micros(30);
+const YIELD_FOR: Duration = Duration::from_millis(1);
+/// A yield that takes this long gave the core to a process that keeps it. Sleepers get theirs back sooner.
+const SLOW_YIELD: Duration = Duration::from_micros(900);
+/// How many waits then sleep without yielding first.
+const YIELDLESS_WAITS: u32 = 256;
+/// Long enough for another core's stores to land: see [`rmpi_shm::Doorbell`].
+const GRACE: Duration = Duration::from_micros(2);
+const FIRST_SLEEP: Duration = Duration::from_micros(500);
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+const LONGEST_BLIND_SLEEP: Duration = Duration::from_millis(4);
+
+static YIELDLESS: AtomicU32 = AtomicU32::new(0);
+
+/// One wait's progress towards sleep. The caller checks its condition between any two steps.
+pub(crate) struct Idle {
+    lane: &'static Lane,
+    polls: u32,
+    rest: Option<Rest>,
+}
+
+struct Rest {
+    since: Instant,
+    yields: bool,
+    announced: Option<(Ticket, Instant)>,
+    sleep: Duration,
+    onlooker: Onlooker,
+}
+
+impl Idle {
+    /// For a thread that polls `lane` itself. The other lanes are polled from here if nobody else does.
+    #[inline(always)]
+    pub fn new(lane: &'static Lane) -> Self {
+        Self { lane, polls: 0, rest: None }
+    }
+
+    /// Follows a poll, which found something if `moved`.
+    #[inline(always)]
+    pub fn step(&mut self, moved: bool) {
+        if moved {
+            (self.polls, self.rest) = (0, None);
+        } else if self.polls < QUICK_POLLS && !self.lane.polite {
+            self.polls += 1;
+        } else {
+            self.rest();
+        }
+    }
+
+    #[inline(never)]
+    fn rest(&mut self) {
+        let (lane, now) = (self.lane, Instant::now());
+        let rest = self.rest.get_or_insert_with(|| Rest {
+            since: now,
+            yields: YIELDLESS.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err(),
+            announced: None,
+            sleep: FIRST_SLEEP,
+            onlooker: Onlooker::default(),
+        });
+        let waited = now - rest.since;
+        if poll_neglected(lane, &mut rest.onlooker) {
+            rest.since = now;
+        } else if waited < SPIN_FOR && !lane.polite {
+            std::hint::spin_loop();
+        } else if waited < YIELD_FOR && rest.yields {
+            std::thread::yield_now();
+            if now.elapsed() > SLOW_YIELD {
+                YIELDLESS.store(YIELDLESS_WAITS, Relaxed);
+            }
+        } else {
+            let (ticket, announced) = *rest.announced.get_or_insert_with(|| (lane.doorbell.announce(), now));
+            if now - announced >= GRACE {
+                rest.announced = None;
+                if sleep(lane, ticket, rest) {
+                    (rest.since, rest.sleep) = (Instant::now(), FIRST_SLEEP);
+                }
+            }
+        }
+    }
+}
+
+/// Polls the lanes other than `own` that nobody attends to. Returns whether anything moved.
+fn poll_neglected(own: &Lane, onlooker: &mut Onlooker) -> bool {
+    let others = Lane::all().filter(|lane| lane.index != own.index);
+    others.fold(false, |moved, lane| moved | onlooker.visit(lane, || lane.poll()).unwrap_or(false))
+}
+
+/// Returns whether there may be work now.
+fn sleep(own: &Lane, ticket: Ticket, rest: &mut Rest) -> bool {
+    let (mut limit, mut descriptors) = (rest.sleep, Vec::new());
+    for lane in Lane::all() {
+        let prepare = || or_abort(lane.lock().btl().prepare_sleep());
+        match if lane.index == own.index { Some(prepare()) } else { rest.onlooker.visit(lane, prepare) } {
+            Some(Wake::Now) => return true,
+            Some(Wake::Doorbell) => {}
+            Some(Wake::Readable(descriptor)) => descriptors.push(descriptor),
+            Some(Wake::Timer) | None => limit = limit.min(LONGEST_BLIND_SLEEP),
+        }
+    }
+    rest.sleep = (2 * rest.sleep).min(LONGEST_SLEEP);
+    helper::while_asleep(descriptors, || own.doorbell.sleep(ticket, limit))
+}
+
+/// Polls until `ready` gives a value. Whoever makes it do so from outside the lanes rings the doorbell.
+#[inline(always)]
+pub(crate) fn wait_until<R>(lane: &'static Lane, mut ready: impl FnMut() -> Option<R>) -> R {
+    let (mut idle, mut moved) = (Idle::new(lane), true);
+    loop {
+        if let Some(result) = ready() {
+            return result;
+        }
+        idle.step(moved);
+        moved = lane.poll();
+    }
+}
+
+/// One round of progress for a call that must not block, such as a test or a probe.
+#[inline]
+pub(crate) fn poll_once(lane: &'static Lane) {
+    /// Fruitless calls between two turns for the other lanes and the other processes.
+    const PATIENCE: u32 = 64;
+    thread_local!(static FRUITLESS: std::cell::RefCell<(u32, Onlooker)> = std::cell::RefCell::default());
+
+    if lane.poll() || !(lane.polite || Lane::at(1).is_some()) {
+        return;
+    }
+    // Tasks may call back into this function, so the cell is not borrowed while they run.
+    let (calls, mut onlooker) = FRUITLESS.take();
+    if calls.is_multiple_of(PATIENCE) {
+        poll_neglected(lane, &mut onlooker);
+    }
+    if lane.polite && calls % 8 == 7 {
+        std::thread::yield_now();
+    }
+    FRUITLESS.set((calls.wrapping_add(1), onlooker));
+}

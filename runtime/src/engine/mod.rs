@@ -1,0 +1,195 @@
+//! The machinery under all communication: the job, its transports, and the threads that move them.
+//!
+//! It starts with the first `MPI_Init` or session and lives as long as the process.
+
+mod biased;
+mod helper;
+mod idle;
+mod lane;
+mod tasks;
+mod transports;
+
+use std::fmt::Write;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use rmpi_base::{Peer, Result, bail};
+use rmpi_boot::{Boot, Job};
+use rmpi_btl_ofi::Ofi;
+use rmpi_btl_self::Loopback;
+use rmpi_btl_sm::Sm;
+use rmpi_mca::Settings;
+use rmpi_pml_ob1::Config;
+use rmpi_shm::Node;
+
+pub(crate) use idle::{Idle, poll_once, wait_until};
+pub(crate) use lane::{LANES, Lane, Pml};
+pub use tasks::Affinity;
+pub(crate) use tasks::Task;
+use transports::Transports;
+
+use crate::registry::{LANE_COUNT, YIELD_WHEN_IDLE, registry};
+
+/// How long finalization waits for a transport that takes no more frames, because their receiver has left.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
+
+static BOOT: OnceLock<Result<Box<dyn Boot>>> = OnceLock::new();
+static ENGINE: OnceLock<Result<Engine>> = OnceLock::new();
+
+/// The started library.
+pub struct Engine {
+    boot: &'static dyn Boot,
+    settings: Settings,
+    node: &'static Node,
+    lanes: usize,
+    needs_fabric: bool,
+}
+
+/// The line to the launcher, opened on first use.
+pub(crate) fn boot() -> Result<&'static dyn Boot> {
+    let boot = BOOT.get_or_init(|| rmpi_boot::start(&[rmpi_boot_rmpirun::connect, rmpi_boot_singleton::connect]));
+    boot.as_deref().map_err(Clone::clone)
+}
+
+impl Engine {
+    /// The engine, if it has started.
+    #[inline]
+    pub fn get() -> Result<&'static Engine> {
+        match ENGINE.get() {
+            Some(Ok(engine)) => Ok(engine),
+            _ => bail!(Other, "MPI is not initialized"),
+        }
+    }
+
+    /// Starts the engine together with the other ranks, unless it runs. `threaded` says that several threads may call
+    /// it at once.
+    pub(crate) fn start(threaded: bool) -> Result<&'static Engine> {
+        let engine = ENGINE.get_or_init(|| Self::new(threaded)).as_ref().map_err(Clone::clone)?;
+        if engine.needs_fabric && engine.lane(0).lock().btl().ofi.is_none() {
+            engine.open_fabric()?;
+        }
+        Ok(engine)
+    }
+
+    fn new(threaded: bool) -> Result<Self> {
+        let boot = boot()?;
+        let (job, settings) = (boot.job(), Settings::load(registry())?);
+        if boot.is_singleton() {
+            settings.warnings().iter().for_each(|warning| eprintln!("rmpi: {warning}"));
+        }
+        let node: &Node = Box::leak(Box::new(Node::open(boot)?));
+        let selected = settings.select("btl");
+        let place = |name| selected.iter().position(|component| component.name == name);
+        let use_sm = place("sm").is_some_and(|sm| place("ofi").is_none_or(|ofi| sm < ofi)) && job.neighbours.len() > 1;
+        let left_over = |&peer: &Peer| peer != job.me && !(use_sm && job.local_index(peer).is_some());
+        let far_peer = (0..job.size() as u32).map(Peer).find(left_over);
+        if let (Some(peer), None) = (far_peer, place("ofi")) {
+            let allowed = selected.iter().map(|component| component.name).collect::<Vec<_>>().join(", ");
+            bail!(Other, "none of the selected transports ({allowed}) reaches rank {peer}; change the parameter btl");
+        }
+
+        let wanted = match settings.get(&LANE_COUNT) {
+            0 if threaded => rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize),
+            lanes => lanes,
+        };
+        let lanes = boot.fence(wanted.clamp(1, LANES) as u32)? as usize;
+        let polite = job.crowded() || settings.get(&YIELD_WHEN_IDLE);
+        for index in 0..lanes {
+            let sm = use_sm.then(|| Sm::open(&settings, node, index)).transpose()?;
+            let doorbell = &node.desk(node.index()).doorbell;
+            let transports = Transports { me: job.me, doorbell, loopback: Loopback::new(job.me), sm, ofi: None };
+            Lane::install(index, Pml::new(transports, Config::new(&settings, job.size())), polite);
+        }
+        let engine = Self { boot, settings, node, lanes, needs_fabric: far_peer.is_some() };
+        if engine.needs_fabric {
+            engine.open_fabric()?;
+        }
+        if engine.settings.verbosity("btl") > 0 {
+            engine.report_routes();
+        }
+        Ok(engine)
+    }
+
+    fn open_fabric(&self) -> Result<()> {
+        for lane in Lane::all() {
+            let ofi = Ofi::open(&self.settings, self.boot, lane.index as usize)?;
+            lane.lock().btl().ofi = Some(Box::new(ofi));
+        }
+        self.boot.fence(0)?;
+        helper::alert();
+        Ok(())
+    }
+
+    /// Prints one line: the transport to each run of ranks.
+    fn report_routes(&self) {
+        let (job, mut pml) = (self.job(), self.lane(0).lock());
+        let routes: Vec<_> = (0..job.size()).map(|peer| (peer, pml.btl().describe(Peer(peer as u32)))).collect();
+        let mut line = format!("rmpi: rank {} reaches", job.me);
+        for run in routes.chunk_by(|one, next| one.1 == next.1) {
+            let ((first, route), (last, _)) = (&run[0], &run[run.len() - 1]);
+            let range = if first == last { String::new() } else { format!("-{last}") };
+            let _ = write!(line, " {first}{range} by {route},");
+        }
+        eprint!("{}", line.trim_end_matches(',').to_owned() + "\n");
+    }
+
+    /// Sends all that the lanes still hold, for as long as their peers take it.
+    pub(crate) fn drain(&self) {
+        for lane in Lane::all() {
+            let (mut idle, mut last_move) = (Idle::new(lane), Instant::now());
+            while lane.lock().has_output() && last_move.elapsed() < DRAIN_PATIENCE {
+                let moved = lane.poll();
+                if moved {
+                    last_move = Instant::now();
+                }
+                idle.step(moved);
+            }
+        }
+    }
+
+    /// Closes the fabric, together with the other ranks. A later session opens it again.
+    pub(crate) fn close_fabric(&self) {
+        helper::forget_descriptors();
+        for lane in Lane::all() {
+            let mut pml = lane.lock();
+            pml.btl().ofi = None;
+            lane.review(&pml);
+        }
+    }
+
+    /// The job that this process belongs to.
+    pub fn job(&self) -> &'static Job {
+        self.boot.job()
+    }
+
+    /// The values of the parameters.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The memory that the ranks of this node share.
+    pub(crate) fn node(&self) -> &'static Node {
+        self.node
+    }
+
+    /// The lane with this number, counted round the lanes that the job has.
+    pub(crate) fn lane(&self, number: usize) -> &'static Lane {
+        Lane::at(number % self.lanes).expect("the engine has installed its lanes")
+    }
+
+    /// Wakes the threads that wait in MPI. Whoever completes something from outside a lane calls it.
+    pub fn wake(&self) {
+        self.lane(0).doorbell.ring();
+    }
+}
+
+impl Lane {
+    /// Lets every wait poll `task` from now on.
+    pub(crate) fn spawn(&self, task: Task) {
+        let anywhere = task.affinity == Affinity::Anywhere;
+        self.tasks.push(task);
+        if anywhere {
+            helper::alert();
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The transports of one lane, and the choice among them for each peer.
+
+use rmpi_base::{Peer, Result};
+use rmpi_btl::{Body, Btl, Copied, Direction, Header, Key, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake};
+use rmpi_btl_ofi::Ofi;
+use rmpi_btl_self::Loopback;
+use rmpi_btl_sm::Sm;
+use rmpi_shm::Doorbell;
+
+pub(crate) struct Transports {
+    pub me: Peer,
+    /// Another thread may sleep on it until a message from this process comes.
+    pub doorbell: &'static Doorbell,
+    pub loopback: Loopback,
+    pub sm: Option<Sm>,
+    /// Open if any peer is left over by the others.
+    pub ofi: Option<Box<Ofi>>,
+}
+
+/// Evaluates `$call` with `$btl` bound to the transport that serves `$peer`.
+macro_rules! routed {
+    ($($mut:ident)?; $self:ident, $peer:ident, $btl:ident => $call:expr) => {
+        match (&$($mut)? $self.sm, &$($mut)? $self.ofi) {
+            (Some($btl), _) if $peer != $self.me && $btl.reaches($peer) => $call,
+            (_, Some($btl)) if $peer != $self.me => out_of_line(|| $call),
+            _ => {
+                assert!($peer == $self.me, "start-up has checked that a transport reaches each peer");
+                let $btl = &$($mut)? $self.loopback;
+                out_of_line(|| $call)
+            }
+        }
+    };
+}
+
+/// Keeps the slower transports' code out of the shared-memory path.
+#[inline(never)]
+fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
+    call()
+}
+
+impl Transports {
+    /// The transport that serves `peer`, for people.
+    pub fn describe(&self, peer: Peer) -> String {
+        match (&self.sm, &self.ofi) {
+            _ if peer == self.me => "self".into(),
+            (Some(sm), _) if sm.reaches(peer) => "sm".into(),
+            (_, ofi) => format!("ofi ({})", ofi.as_ref().map_or_else(|| "closed".into(), |ofi| ofi.describe())),
+        }
+    }
+}
+
+impl Btl for Transports {
+    fn limits(&self, peer: Peer) -> Limits {
+        routed!(; self, peer, btl => btl.limits(peer))
+    }
+
+    #[inline(always)]
+    fn send(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post> {
+        if to == self.me {
+            self.doorbell.ring();
+        }
+        routed!(mut; self, to, btl => btl.send(to, header, body, urgency))
+    }
+
+    #[inline(always)]
+    fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
+        let mut moved = false;
+        if !self.loopback.is_empty() {
+            moved = out_of_line(|| self.loopback.poll(sink))?;
+        }
+        if let Some(ofi) = &mut self.ofi {
+            moved |= out_of_line(|| ofi.poll(sink))?;
+        }
+        if let Some(sm) = &mut self.sm {
+            moved |= sm.poll(sink)?;
+        }
+        Ok(moved)
+    }
+
+    #[inline]
+    fn needs_poll(&self) -> bool {
+        self.ofi.as_ref().is_some_and(|ofi| ofi.needs_poll())
+    }
+
+    fn prepare_sleep(&mut self) -> Result<Wake> {
+        let sm = self.sm.as_mut().map_or(Ok(Wake::Doorbell), Sm::prepare_sleep)?;
+        if sm == Wake::Now || self.loopback.prepare_sleep()? == Wake::Now {
+            return Ok(Wake::Now);
+        }
+        self.ofi.as_mut().map_or(Ok(Wake::Doorbell), |ofi| ofi.prepare_sleep())
+    }
+
+    unsafe fn expose(&mut self, peer: Peer, base: *mut u8, len: usize, access: Direction) -> Option<Region> {
+        // SAFETY: the caller's promise.
+        routed!(mut; self, peer, btl => unsafe { btl.expose(peer, base, len, access) })
+    }
+
+    fn withdraw(&mut self, peer: Peer, region: Region) {
+        routed!(mut; self, peer, btl => btl.withdraw(peer, region));
+    }
+
+    fn route(&mut self, peer: Peer, key: &Key, local: *mut u8, len: usize) -> Route {
+        routed!(mut; self, peer, btl => btl.route(peer, key, local, len))
+    }
+
+    unsafe fn copy(&mut self, peer: Peer, transfer: Transfer) -> Result<Copied> {
+        // SAFETY: the caller's promise.
+        routed!(mut; self, peer, btl => unsafe { btl.copy(peer, transfer) })
+    }
+}

@@ -1,0 +1,144 @@
+//! The start and the end of a process's use of MPI.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
+use std::thread::ThreadId;
+
+use rmpi_base::{Result, bail};
+
+use crate::comm::Comm;
+use crate::engine::{Engine, boot};
+use crate::info::Info;
+use crate::sync::lock;
+
+/// What a program promises about its threads. The library is thread-safe at every level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ThreadLevel {
+    /// There is one thread.
+    Single,
+    /// Only the thread that initialized MPI calls it.
+    Funneled,
+    /// One thread at a time calls MPI.
+    Serialized,
+    /// Any threads call MPI at once.
+    Multiple,
+}
+
+impl ThreadLevel {
+    /// Every level, in ascending order.
+    pub const ALL: [Self; 4] = [Self::Single, Self::Funneled, Self::Serialized, Self::Multiple];
+
+    /// The name of the level's constant in C, which info values use too.
+    pub fn name(self) -> &'static str {
+        ["MPI_THREAD_SINGLE", "MPI_THREAD_FUNNELED", "MPI_THREAD_SERIALIZED", "MPI_THREAD_MULTIPLE"][self as usize]
+    }
+}
+
+/// The world model and the sessions that are open. It changes only under `TRANSITION`.
+static USERS: AtomicUsize = AtomicUsize::new(0);
+static TRANSITION: Mutex<()> = Mutex::new(());
+static WORLD: OnceLock<(ThreadLevel, ThreadId)> = OnceLock::new();
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+
+/// Whether the world model or any session is open.
+#[inline(always)]
+pub fn is_active() -> bool {
+    USERS.load(Acquire) != 0
+}
+
+/// Whether [`init`] has succeeded.
+pub fn initialized() -> bool {
+    WORLD.get().is_some()
+}
+
+/// Whether [`finalize`] has ended.
+pub fn finalized() -> bool {
+    FINALIZED.load(Acquire)
+}
+
+/// The level that [`init`] was given. Sessions alone always get the highest.
+pub fn thread_level() -> ThreadLevel {
+    WORLD.get().map_or(ThreadLevel::Multiple, |world| world.0)
+}
+
+/// Whether this thread called [`init`].
+pub fn is_main_thread() -> bool {
+    WORLD.get().is_some_and(|world| world.1 == std::thread::current().id())
+}
+
+/// Counts one more user of the engine: the world model or a session. The very first waits for all ranks of the job.
+pub(crate) fn acquire(level: ThreadLevel) -> Result<&'static Engine> {
+    let _transition = lock(&TRANSITION);
+    if !is_active() {
+        boot()?.set_active(true)?;
+    }
+    let engine = Engine::start(level == ThreadLevel::Multiple)?;
+    USERS.fetch_add(1, Release);
+    Ok(engine)
+}
+
+/// Counts one user less. `together` says that all ranks of the job do so now and have no traffic left.
+pub(crate) fn release(together: bool) -> Result<()> {
+    let (_transition, engine) = (lock(&TRANSITION), Engine::get()?);
+    if USERS.fetch_sub(1, Release) == 1 {
+        engine.drain();
+        if together {
+            engine.close_fabric();
+        }
+        boot()?.set_active(false)?;
+    }
+    Ok(())
+}
+
+/// Opens the world model, together with all ranks of the job.
+pub fn init(level: ThreadLevel) -> Result<()> {
+    if initialized() {
+        bail!(Other, "MPI was already {}", if finalized() { "finalized" } else { "initialized" });
+    }
+    let engine = acquire(level)?;
+    Comm::define_predefined(engine)?;
+    let environment = Info::ENV.get()?;
+    environment.set("maxprocs", engine.job().size());
+    environment.set("host", processor_name());
+    environment.set("thread_level", level.name());
+    environment.set("mpi_initial_errhandler", "mpi_errors_are_fatal");
+    WORLD.get_or_init(|| (level, std::thread::current().id()));
+    Ok(())
+}
+
+/// Closes the world model, together with all ranks of the job.
+pub fn finalize() -> Result<()> {
+    if !initialized() || finalized() {
+        bail!(Other, "MPI was {}", if finalized() { "already finalized" } else { "not initialized" });
+    }
+    for handle in [Comm::SELF, Comm::WORLD] {
+        handle.get()?.attributes.clear(handle.id())?;
+    }
+    boot()?.fence(0)?;
+    for handle in [Comm::SELF, Comm::WORLD] {
+        handle.remove()?;
+    }
+    FINALIZED.store(true, Release);
+    release(true)
+}
+
+/// Ends the whole job with a failure, at any time. The launcher prints `cause` with this rank and its host.
+#[cold]
+#[inline(never)]
+pub fn abort(code: i32, cause: &str) -> ! {
+    // SAFETY: flushing all of C's streams has no precondition. The program's last words should not be lost.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    match boot() {
+        Ok(boot) => boot.abort(code, cause),
+        Err(_) => {
+            eprintln!("rmpi: {cause}");
+            std::process::exit(if code as u8 == 0 { 1 } else { code })
+        }
+    }
+}
+
+/// The name of this host.
+pub fn processor_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

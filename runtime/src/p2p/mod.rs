@@ -1,0 +1,135 @@
+//! Point-to-point communication. A destination of `None` is `MPI_PROC_NULL`, and a tag of `None` is `MPI_ANY_TAG`.
+
+mod probe;
+
+use rmpi_base::{Rank, Result, Tag};
+use rmpi_datatype::Buffer;
+use rmpi_pml::{Envelope, Pattern};
+use rmpi_pml_ob1::RequestId;
+
+pub use probe::Message;
+pub use rmpi_pml::{Caller, Mode};
+
+use crate::comm::{Channel, Comm};
+use crate::request::{Completion, Request, Source, Status, await_transfer};
+
+impl Comm {
+    /// Sends, and waits until the buffer may be reused.
+    #[inline(always)]
+    pub fn send(&self, buffer: &Buffer, to: Option<Rank>, tag: Tag, mode: Mode) -> Result<()> {
+        let Some(to) = to else { return Ok(()) };
+        match self.start_send(Channel::PointToPoint, buffer, to, tag, mode, Caller::Waits)? {
+            Request::COMPLETE => Ok(()),
+            request => wait(request).map(drop),
+        }
+    }
+
+    /// Starts a send.
+    #[inline(always)]
+    pub fn isend(&self, buffer: &Buffer, to: Option<Rank>, tag: Tag, mode: Mode) -> Result<Request> {
+        to.map_or(Ok(Request::COMPLETE), |to| self.start_send(Channel::PointToPoint, buffer, to, tag, mode, Caller::GoesOn))
+    }
+
+    /// Receives. A truncation is reported in the completion, beside the status.
+    #[inline(always)]
+    pub fn recv(&self, buffer: Buffer, from: Source, tag: Option<Tag>) -> Result<Completion> {
+        let Some(pattern) = self.pattern(Channel::PointToPoint, from, tag)? else {
+            return Ok(Completion { status: Status::NULL, ..Completion::default() });
+        };
+        let id = self.lane.lock().receive(pattern, buffer, self.handle().id())?;
+        Ok(self.finish_receive(id))
+    }
+
+    #[inline(always)]
+    fn finish_receive(&self, id: RequestId) -> Completion {
+        await_transfer(self.lane, id, Some(id));
+        Completion::of_transfer(self.lane.lock().take(id).expect("the receive has ended"), self.handle().id())
+    }
+
+    /// Starts a receive.
+    #[inline(always)]
+    pub fn irecv(&self, buffer: Buffer, from: Source, tag: Option<Tag>) -> Result<Request> {
+        self.start_receive(Channel::PointToPoint, buffer, from, tag)
+    }
+
+    /// Sends and receives at once, so that a ring of such calls cannot deadlock.
+    pub fn sendrecv(
+        &self,
+        (outgoing, to, send_tag): (&Buffer, Option<Rank>, Tag),
+        (incoming, from, receive_tag): (Buffer, Source, Option<Tag>),
+    ) -> Result<Completion> {
+        self.pattern(Channel::PointToPoint, from, receive_tag)?;
+        let start = |to| self.start_send(Channel::PointToPoint, outgoing, to, send_tag, Mode::Standard, Caller::Waits);
+        let send = to.map_or(Ok(Request::COMPLETE), start)?;
+        let received = self.recv(incoming, from, receive_tag);
+        if send != Request::COMPLETE {
+            wait(send)?;
+        }
+        received
+    }
+
+    /// Starts a send on any channel.
+    #[inline(always)]
+    pub(crate) fn start_send(
+        &self,
+        channel: Channel,
+        buffer: &Buffer,
+        to: Rank,
+        tag: Tag,
+        mode: Mode,
+        caller: Caller,
+    ) -> Result<Request> {
+        self.start_send_to(self.peer(to)?, Envelope::new(self.context.id(channel), self.rank(), tag), buffer, mode, caller)
+    }
+
+    /// Starts a send to any process, under any envelope, in this communicator's lane.
+    #[inline(always)]
+    pub(crate) fn start_send_to(
+        &self,
+        peer: rmpi_base::Peer,
+        envelope: Envelope,
+        buffer: &Buffer,
+        mode: Mode,
+        caller: Caller,
+    ) -> Result<Request> {
+        let mut pml = self.lane.lock();
+        let started = pml.send(peer, envelope, buffer, mode, caller, self.handle().id())?;
+        if (started.is_some() && caller == Caller::GoesOn) || pml.btl().ofi.is_some() {
+            self.lane.review(&pml);
+        }
+        Ok(started.map_or(Request::COMPLETE, |id| Request::of_transfer(self.lane, id)))
+    }
+
+    /// Starts a receive on any channel.
+    #[inline(always)]
+    pub(crate) fn start_receive(&self, channel: Channel, buffer: Buffer, from: Source, tag: Option<Tag>) -> Result<Request> {
+        self.pattern(channel, from, tag)?.map_or(Ok(Request::FROM_NULL), |pattern| self.start_receive_of(pattern, buffer))
+    }
+
+    /// Starts a receive with any pattern, in this communicator's lane.
+    #[inline(always)]
+    pub(crate) fn start_receive_of(&self, pattern: Pattern, buffer: Buffer) -> Result<Request> {
+        let mut pml = self.lane.lock();
+        let id = pml.receive(pattern, buffer, self.handle().id())?;
+        if pml.has_long_work() {
+            self.lane.review(&pml);
+        }
+        Ok(Request::of_transfer(self.lane, id))
+    }
+
+    /// `None` for [`Source::Null`].
+    #[inline(always)]
+    pub(crate) fn pattern(&self, channel: Channel, from: Source, tag: Option<Tag>) -> Result<Option<Pattern>> {
+        let source = match from {
+            Source::Rank(rank) => self.peer(rank).map(|_| Some(rank))?,
+            Source::Any => None,
+            Source::Null => return Ok(None),
+        };
+        Ok(Some(Pattern::new(self.context.id(channel), source, tag)))
+    }
+}
+
+#[inline(never)]
+fn wait(request: Request) -> Result<Status> {
+    Request::wait(&mut Some(request))?.into_result()
+}

@@ -1,0 +1,36 @@
+//! The components that are built in, and the parameters of the runtime itself.
+
+use std::sync::LazyLock;
+
+use rmpi_mca::{Param, Registry};
+
+use crate::engine::LANES;
+
+pub(crate) static YIELD_WHEN_IDLE: Param<bool> = Param::new(
+    "mpi_yield_when_idle",
+    false,
+    "Makes a waiting rank give up its core at once, as it always does on a node with more ranks than CPUs.",
+);
+
+pub(crate) static LANE_COUNT: Param<usize> = Param::new(
+    "mpi_lanes",
+    0,
+    "How many independent sets of queues and transports the communicators are spread over. 0 means one for each CPU \
+     of a rank at MPI_THREAD_MULTIPLE, and otherwise one. The job uses the least number that any rank asks for.",
+)
+.range(0, LANES as _);
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
+    params: vec![&YIELD_WHEN_IDLE, &LANE_COUNT],
+    ..Registry::new(&[
+        &rmpi_btl_self::COMPONENT,
+        &rmpi_btl_sm::COMPONENT,
+        &rmpi_btl_ofi::COMPONENT,
+        &rmpi_pml_ob1::COMPONENT,
+    ])
+});
+
+/// Every component and parameter.
+pub fn registry() -> &'static Registry {
+    &REGISTRY
+}

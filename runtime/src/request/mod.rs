@@ -1,0 +1,284 @@
+//! Requests: the handles of operations in flight.
+//!
+//! A request is a number. A plain send or receive lives in its lane's pml and costs no allocation; one that completed
+//! at once is a shared constant; everything else is an [`Operation`] in a table.
+
+mod operation;
+mod status;
+mod task;
+mod wait;
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use rmpi_base::{Error, Result, bail, error};
+use rmpi_pml_ob1::RequestId;
+
+pub use operation::{Operation, Persistent, Phase};
+pub use status::{Completion, Source, Status};
+pub use task::block_on;
+pub use wait::{Slot, test_all, test_any, test_some, wait_all, wait_any, wait_some};
+
+use crate::comm::Comm;
+use crate::engine::{Engine, Idle, Lane, poll_once, wait_until};
+use crate::handle::{self, Handle};
+
+/// Marks the ids of sends and receives. Below it are the number of the lane and the pml's own id.
+const TRANSFER: u32 = handle::LIMIT;
+
+/// The table's entry for an [`Operation`].
+struct Entry(Arc<dyn Operation>);
+
+crate::object!(Entry, "request", Request);
+
+/// An operation in flight, or a persistent one. Its id is below 2^30.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Request(NonZeroU32);
+
+enum Kind {
+    Complete(Status),
+    Transfer(&'static Lane, RequestId),
+    Operation(Arc<dyn Operation>),
+}
+
+impl Request {
+    /// Any operation that completed at once, with an empty status.
+    pub const COMPLETE: Request = Request(NonZeroU32::new(1).unwrap());
+    /// A receive from [`Source::Null`].
+    pub const FROM_NULL: Request = Request(NonZeroU32::new(2).unwrap());
+
+    /// The request with this id, or `None` for 0. Any id is safe to use.
+    #[inline(always)]
+    pub const fn from_id(id: u32) -> Option<Self> {
+        match NonZeroU32::new(id) {
+            Some(id) => Some(Self(id)),
+            None => None,
+        }
+    }
+
+    /// The id.
+    #[inline(always)]
+    pub const fn id(self) -> u32 {
+        self.0.get()
+    }
+
+    /// A request for `operation`.
+    pub fn new(operation: Arc<dyn Operation>) -> Result<Self> {
+        Ok(Self::from_id(Handle::new(Entry(operation))?.id()).expect("no handle is 0"))
+    }
+
+    #[inline(always)]
+    pub(crate) fn of_transfer(lane: &Lane, id: RequestId) -> Self {
+        Self(NonZeroU32::new(TRANSFER).unwrap() | lane.index << RequestId::BITS | id.0)
+    }
+
+    /// The lane and the id there, if this is a send or a receive. The pml has yet to say whether the id is valid.
+    #[inline(always)]
+    fn transfer(self) -> Option<(&'static Lane, RequestId)> {
+        let rest = self.id().checked_sub(TRANSFER)?;
+        Some((Lane::at((rest >> RequestId::BITS) as usize)?, RequestId(rest % (1 << RequestId::BITS))))
+    }
+
+    fn entry(self) -> Handle<Entry> {
+        Handle::from_id(self.id()).expect("no request is 0")
+    }
+
+    fn kind(self) -> Result<Kind> {
+        Ok(match (self, self.transfer()) {
+            (_, Some((lane, id))) => lane.lock().owner(id).map(|_| Kind::Transfer(lane, id)).ok_or_else(stale)?,
+            (Self::COMPLETE, _) => Kind::Complete(Status::default()),
+            (Self::FROM_NULL, _) => Kind::Complete(Status::NULL),
+            _ => Kind::Operation(self.entry().get()?.0.clone()),
+        })
+    }
+
+    /// The operation behind the request, if it is of type `T`.
+    pub fn operation<T: Operation>(self) -> Result<Option<Arc<T>>> {
+        let Kind::Operation(operation) = self.kind()? else { return Ok(None) };
+        Ok((operation as Arc<dyn std::any::Any + Send + Sync>).downcast().ok())
+    }
+
+    /// The communicator whose handler gets the request's errors.
+    pub fn comm(self) -> Option<Handle<Comm>> {
+        match self.kind().ok()? {
+            Kind::Complete(_) => None,
+            Kind::Transfer(lane, id) => Handle::from_id(lane.lock().owner(id)?),
+            Kind::Operation(operation) => operation.comm(),
+        }
+    }
+
+    /// The lane to poll while waiting for the request.
+    fn lane(self) -> Result<&'static Lane> {
+        match self.transfer() {
+            Some((lane, _)) => Ok(lane),
+            None => match self.kind()? {
+                Kind::Operation(operation) => Ok(Engine::get()?.lane(operation.lane())),
+                _ => Ok(Engine::get()?.lane(0)),
+            },
+        }
+    }
+
+    /// How far the operation is. This makes no progress.
+    #[inline]
+    pub fn phase(self) -> Result<Phase> {
+        if let Some((lane, id)) = self.transfer() {
+            let pml = lane.lock();
+            pml.owner(id).ok_or_else(stale)?;
+            return Ok(if pml.is_complete(id) { Phase::Complete } else { Phase::Pending });
+        }
+        match self.kind()? {
+            Kind::Operation(operation) => Ok(operation.phase()),
+            _ => Ok(Phase::Complete),
+        }
+    }
+
+    /// How the operation ended, if it has, leaving the request as it is. This makes no progress.
+    pub fn peek(self) -> Result<Option<Completion>> {
+        Ok(match self.kind()? {
+            Kind::Complete(status) => Some(Completion { status, ..Completion::default() }),
+            Kind::Transfer(lane, id) => {
+                let pml = lane.lock();
+                pml.peek(id).zip(pml.owner(id)).map(|(outcome, owner)| Completion::of_transfer(outcome, owner))
+            }
+            Kind::Operation(operation) => match operation.phase() {
+                Phase::Inactive => Some(Completion::default()),
+                Phase::Pending => None,
+                Phase::Complete => Some(operation.peek()),
+            },
+        })
+    }
+
+    /// Makes one round of progress on behalf of the request.
+    pub fn poll(self) -> Result<()> {
+        poll_once(self.lane()?);
+        Ok(())
+    }
+
+    /// Takes the end of the operation, if it has ended, without making progress. `slot` then holds the request only if
+    /// it is persistent. An inactive request gives an empty completion.
+    #[inline(always)]
+    pub fn take(slot: &mut Option<Request>) -> Result<Option<Completion>> {
+        let Some(request) = slot.filter(|&request| request != Self::COMPLETE) else {
+            *slot = None;
+            return Ok(Some(Completion::default()));
+        };
+        let Some((lane, id)) = request.transfer() else { return request.take_other(slot) };
+        let mut pml = lane.lock();
+        let owner = pml.owner(id).ok_or_else(stale)?;
+        let Some(outcome) = pml.take(id) else { return Ok(None) };
+        *slot = None;
+        Ok(Some(Completion::of_transfer(outcome, owner)))
+    }
+
+    #[inline(never)]
+    fn take_other(self, slot: &mut Option<Request>) -> Result<Option<Completion>> {
+        let Kind::Operation(operation) = self.kind()? else {
+            *slot = None;
+            return self.peek();
+        };
+        match operation.phase() {
+            Phase::Inactive => Ok(Some(Completion::default())),
+            Phase::Pending => Ok(None),
+            Phase::Complete => {
+                let completion = operation.take();
+                if !operation.is_persistent() {
+                    *slot = None;
+                    self.entry().remove()?;
+                }
+                Ok(Some(completion))
+            }
+        }
+    }
+
+    /// Like [`Request::take`], after one round of progress if the operation has not ended yet.
+    #[inline]
+    pub fn test(slot: &mut Option<Request>) -> Result<Option<Completion>> {
+        match (Self::take(slot)?, *slot) {
+            (None, Some(request)) => request.poll().and_then(|()| Self::take(slot)),
+            (completion, _) => Ok(completion),
+        }
+    }
+
+    /// Waits for the operation to end, and takes its end as [`Request::take`] does.
+    #[inline(always)]
+    pub fn wait(slot: &mut Option<Request>) -> Result<Completion> {
+        match Self::take(slot)? {
+            Some(completion) => Ok(completion),
+            None => Self::wait_for_pending(slot),
+        }
+    }
+
+    #[inline(never)]
+    fn wait_for_pending(slot: &mut Option<Request>) -> Result<Completion> {
+        let request = slot.expect("a pending request is not null");
+        let Some((lane, id)) = request.transfer() else {
+            if let Kind::Operation(operation) = request.kind()? {
+                wait_until(Engine::get()?.lane(operation.lane()), || (operation.phase() != Phase::Pending).then_some(()));
+            }
+            return Self::take(slot)?.ok_or_else(stale);
+        };
+        await_transfer(lane, id, None);
+        Self::take(slot)?.ok_or_else(stale)
+    }
+
+    /// Starts a persistent operation.
+    pub fn start(self) -> Result<()> {
+        match self.kind()? {
+            Kind::Operation(operation) if operation.is_persistent() && operation.phase() == Phase::Inactive => operation.start(),
+            Kind::Operation(operation) if operation.is_persistent() => bail!(Request, "the request is already active"),
+            _ => bail!(Request, "the request is not persistent"),
+        }
+    }
+
+    /// Tries to cancel the operation. It still has to be completed, and its status tells whether this succeeded.
+    pub fn cancel(self) -> Result<()> {
+        match self.kind()? {
+            Kind::Complete(_) => Ok(()),
+            Kind::Transfer(lane, id) => {
+                let mut pml = lane.lock();
+                pml.cancel(id);
+                lane.review(&pml);
+                lane.doorbell.ring();
+                Ok(())
+            }
+            Kind::Operation(operation) => operation.cancel(),
+        }
+    }
+
+    /// Ends the request. An operation in flight goes on.
+    pub fn free(self) -> Result<()> {
+        match self.kind()? {
+            Kind::Complete(_) => Ok(()),
+            Kind::Transfer(lane, id) => {
+                lane.lock().abandon(id);
+                Ok(())
+            }
+            Kind::Operation(operation) => {
+                operation.free()?;
+                self.entry().remove().map(drop)
+            }
+        }
+    }
+}
+
+/// Polls until a send or a receive has ended. Polling stops at the frame that ends `last`, which leaves later frames in
+/// the transport for receives that are about to be posted.
+#[inline(always)]
+pub(crate) fn await_transfer(lane: &'static Lane, id: RequestId, last: Option<RequestId>) {
+    let mut idle = Idle::new(lane);
+    loop {
+        let mut pml = lane.lock();
+        let moved = !pml.is_complete(id) && lane.poll_pml(&mut pml, last);
+        if pml.is_complete(id) {
+            return;
+        }
+        drop(pml);
+        idle.step(moved | lane.run_tasks());
+    }
+}
+
+#[cold]
+fn stale() -> Error {
+    error!(Request, "the request was completed or freed, or never existed")
+}

@@ -1,0 +1,134 @@
+//! Requests that are more than one send or receive.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use rmpi_base::{Result, bail};
+
+use super::{Completion, Request};
+use crate::comm::Comm;
+use crate::handle::Handle;
+
+/// How far a request is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// It is persistent and not started.
+    Inactive,
+    /// It is under way.
+    Pending,
+    /// It has ended, and its completion has not been taken.
+    Complete,
+}
+
+/// What stands behind a [`Request`]. No lock is held while these methods run.
+pub trait Operation: Any + Send + Sync {
+    /// The communicator whose handler gets its errors.
+    fn comm(&self) -> Option<Handle<Comm>>;
+
+    /// The number of the lane in which it moves.
+    fn lane(&self) -> usize;
+
+    /// How far it is.
+    fn phase(&self) -> Phase;
+
+    /// How it ended. Called only while it is complete.
+    fn peek(&self) -> Completion;
+
+    /// Like `peek`, as the last call of this round: a persistent operation becomes inactive.
+    fn take(&self) -> Completion {
+        self.peek()
+    }
+
+    /// Whether the request outlives a completion.
+    fn is_persistent(&self) -> bool {
+        false
+    }
+
+    /// Starts another round. Called only while it is inactive.
+    fn start(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Tries to cancel it.
+    fn cancel(&self) -> Result<()> {
+        bail!(Request, "this kind of request cannot be cancelled")
+    }
+
+    /// Says that the program gives the request up, in any phase. An error keeps the request.
+    fn free(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A persistent operation, each round of which is an ordinary request.
+pub struct Persistent {
+    comm: Arc<Comm>,
+    launch: Box<Launch>,
+    /// The id of the current round's request, or 0.
+    round: AtomicU32,
+}
+
+type Launch = dyn Fn(&Arc<Comm>) -> Result<Request> + Send + Sync;
+
+impl Request {
+    /// An inactive persistent request on `comm`. Each start calls `launch`.
+    pub fn persistent(
+        comm: Arc<Comm>,
+        launch: impl Fn(&Arc<Comm>) -> Result<Request> + Send + Sync + 'static,
+    ) -> Result<Request> {
+        Request::new(Arc::new(Persistent { comm, launch: Box::new(launch), round: AtomicU32::new(0) }))
+    }
+}
+
+impl Persistent {
+    fn round(&self) -> Option<Request> {
+        Request::from_id(self.round.load(Acquire))
+    }
+
+    fn completion(&self, result: Result<Option<Completion>>) -> Completion {
+        result.map_or_else(|error| Completion::of(Err(error), self.comm()), Option::unwrap_or_default)
+    }
+}
+
+impl Operation for Persistent {
+    fn comm(&self) -> Option<Handle<Comm>> {
+        Some(self.comm.handle())
+    }
+
+    fn lane(&self) -> usize {
+        self.comm.lane.index as usize
+    }
+
+    fn phase(&self) -> Phase {
+        self.round().map_or(Phase::Inactive, |round| round.phase().unwrap_or(Phase::Complete))
+    }
+
+    fn peek(&self) -> Completion {
+        self.completion(self.round().map_or(Ok(None), Request::peek))
+    }
+
+    fn take(&self) -> Completion {
+        let completion = self.completion(Request::take(&mut self.round()));
+        self.round.store(0, Release);
+        completion
+    }
+
+    fn is_persistent(&self) -> bool {
+        true
+    }
+
+    fn start(&self) -> Result<()> {
+        self.round.store((self.launch)(&self.comm)?.id(), Release);
+        Ok(())
+    }
+
+    fn cancel(&self) -> Result<()> {
+        self.round().map_or(Ok(()), Request::cancel)
+    }
+
+    fn free(&self) -> Result<()> {
+        self.round().map_or(Ok(()), Request::free)
+    }
+}

@@ -1,0 +1,79 @@
+//! The bridge between requests and futures, in both directions.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
+
+use rmpi_base::Result;
+
+use super::{Completion, Operation, Phase, Request, Status};
+use crate::comm::Comm;
+use crate::engine::{Affinity, Task, wait_until};
+use crate::handle::Handle;
+
+struct Spawned {
+    comm: Handle<Comm>,
+    lane: usize,
+    result: OnceLock<Result<Status>>,
+}
+
+impl Operation for Spawned {
+    fn comm(&self) -> Option<Handle<Comm>> {
+        Some(self.comm)
+    }
+
+    fn lane(&self) -> usize {
+        self.lane
+    }
+
+    fn phase(&self) -> Phase {
+        if self.result.get().is_some() { Phase::Complete } else { Phase::Pending }
+    }
+
+    fn peek(&self) -> Completion {
+        Completion::of(self.result.get().cloned().unwrap_or(Ok(Status::default())), self.comm())
+    }
+}
+
+impl Request {
+    /// A request that completes with `future`. It is polled once now, so its first steps keep the order of calls, and
+    /// then by every wait and test.
+    pub fn spawn(
+        comm: &Comm,
+        affinity: Affinity,
+        future: impl Future<Output = Result<Status>> + Send + 'static,
+    ) -> Result<Request> {
+        let spawned = Arc::new(Spawned { comm: comm.handle(), lane: comm.lane.index as usize, result: OnceLock::new() });
+        let request = Request::new(spawned.clone())?;
+        let mut future = Box::pin(async move {
+            let result = future.await;
+            spawned.result.get_or_init(|| result);
+        });
+        if future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            comm.lane.spawn(Task { future, affinity });
+        }
+        Ok(request)
+    }
+
+    /// The end of the operation, as a future for [`Request::spawn`] or [`block_on`]. It makes no progress itself.
+    #[inline]
+    pub fn completion(self) -> impl Future<Output = Result<Status>> + Send + Unpin {
+        let mut slot = Some(self);
+        poll_fn(move |_| match Request::take(&mut slot) {
+            Ok(None) => Poll::Pending,
+            Ok(Some(completion)) => Poll::Ready(completion.into_result()),
+            Err(error) => Poll::Ready(Err(error)),
+        })
+    }
+}
+
+/// Runs `future`, which waits for operations on `comm`, to its end on this thread.
+#[inline(always)]
+pub fn block_on<R>(comm: &Comm, future: impl Future<Output = R>) -> R {
+    let (mut future, mut context) = (pin!(future), Context::from_waker(Waker::noop()));
+    wait_until(comm.lane, || match future.as_mut().poll(&mut context) {
+        Poll::Ready(result) => Some(result),
+        Poll::Pending => None,
+    })
+}
