@@ -4,18 +4,18 @@
 //! are known by [`handle::Handle`]s. No user callback runs under a lock.
 
 pub mod attribute;
+pub mod comm;
+pub mod engine;
 pub mod errors;
 pub mod group;
 pub mod handle;
 pub mod info;
-pub mod name;
-mod sync;
-pub mod comm;
-pub mod engine;
 pub mod life;
 pub mod memory;
+pub mod name;
 pub mod p2p;
 mod registry;
 pub mod request;
+mod sync;
 
 pub use registry::registry;

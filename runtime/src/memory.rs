@@ -45,7 +45,10 @@ impl Allocation {
         if let Some(node) = node.filter(|_| len >= SHARED_FROM && alignment <= rustix::param::page_size())
             && let Ok(block) = node.allocate(len)
         {
-            return Ok(Self { base: NonNull::new(block.base()).ok_or_else(exhausted)?, backing: Backing::Shared { _block: block } });
+            return Ok(Self {
+                base: NonNull::new(block.base()).ok_or_else(exhausted)?,
+                backing: Backing::Shared { _block: block },
+            });
         }
         let layout = Layout::from_size_align(len.max(1), alignment.max(LEAST_ALIGNMENT)).map_err(|_| exhausted())?;
         // SAFETY: the size is not zero.

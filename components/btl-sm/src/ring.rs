@@ -60,7 +60,11 @@ impl Geometry {
     fn place(self, count: u32, len: usize) -> (usize, u32) {
         let len = len.next_multiple_of(LINE) as u32;
         let at = count & (self.bytes - 1);
-        if at + len <= self.bytes { (at as usize, count.wrapping_add(len)) } else { (0, count.wrapping_add(self.bytes - at + len)) }
+        if at + len <= self.bytes {
+            (at as usize, count.wrapping_add(len))
+        } else {
+            (0, count.wrapping_add(self.bytes - at + len))
+        }
     }
 }
 
@@ -105,14 +109,26 @@ impl<M: Memory> Channel<M> {
     pub fn new(memory: M, geometry: Geometry, side: usize) -> Self {
         let (inward, outward) = (side * geometry.stride, (1 - side) * geometry.stride);
         let (baton, zero) = (geometry.position() + APART, Position::default());
-        Self { memory, geometry, outward, inward, baton, passes: 0, holds_baton: side == 0, written: zero, freed: zero, read: zero }
+        Self {
+            memory,
+            geometry,
+            outward,
+            inward,
+            baton,
+            passes: 0,
+            holds_baton: side == 0,
+            written: zero,
+            freed: zero,
+            read: zero,
+        }
     }
 
     /// Writes a frame. Returns `false`, with the body unread, if there is no room.
     #[inline(always)]
     pub fn write(&mut self, header: Header, body: impl Body) -> bool {
         let (len, geometry) = (body.size(), self.geometry);
-        let mut next = Position { slots: self.written.slots.wrapping_add(u32::from(!self.holds_baton)), ..self.written };
+        let mut next =
+            Position { slots: self.written.slots.wrapping_add(u32::from(!self.holds_baton)), ..self.written };
         let (line, stamp) = if self.holds_baton {
             (self.baton, baton_stamp(self.passes.wrapping_add(1), next.slots))
         } else {

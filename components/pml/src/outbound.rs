@@ -160,7 +160,10 @@ impl<T: Btl> Pml<T> {
         let (Some(key), Some(base)) = (stream.key.take(), send.buffer.contiguous()) else { return Ok(false) };
         let (offset, len, token) = (stream.offset, stream.end - stream.offset, stream.send.into());
         send.direct().copying = (len, stream.receive);
-        self.copy(peer, Transfer { direction: Direction::Write, local: base.wrapping_add(offset), key, offset, len, token })
+        self.copy(
+            peer,
+            Transfer { direction: Direction::Write, local: base.wrapping_add(offset), key, offset, len, token },
+        )
     }
 
     /// Returns whether the transport took the transfer.

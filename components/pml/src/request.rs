@@ -117,13 +117,21 @@ impl Request {
     #[cold]
     fn truncation(&self) -> Error {
         let (source, tag, room) = (self.envelope.source(), self.envelope.tag(), self.buffer.len());
-        error!(Truncate, "rank {source} sent {} bytes with tag {tag}, but the receive has room for {room}", self.offered)
+        error!(
+            Truncate,
+            "rank {source} sent {} bytes with tag {tag}, but the receive has room for {room}", self.offered
+        )
     }
 }
 
 impl State {
     #[inline]
-    pub(crate) fn new_request(&mut self, buffer: Buffer, stage: Stage, owner: u32) -> Result<(RequestId, &mut Request)> {
+    pub(crate) fn new_request(
+        &mut self,
+        buffer: Buffer,
+        stage: Stage,
+        owner: u32,
+    ) -> Result<(RequestId, &mut Request)> {
         let index = self.requests.acquire();
         if index >= MAX_REQUESTS {
             self.requests.release(index);

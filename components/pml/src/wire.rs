@@ -36,7 +36,9 @@ impl Kind {
     #[inline]
     pub fn of(header: Header) -> Option<Kind> {
         use Kind::*;
-        [Eager, Offer, More, Clear, Data, Written, Taken, Credit, Cancel, Cancelled].get(usize::from(header.kind)).copied()
+        [Eager, Offer, More, Clear, Data, Written, Taken, Credit, Cancel, Cancelled]
+            .get(usize::from(header.kind))
+            .copied()
     }
 
     #[inline]

@@ -18,7 +18,8 @@ const MADV_COLLAPSE: libc::c_int = 25;
 
 /// Whether the operator allows huge pages, and they have the size assumed here.
 static AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
-    let setting = |name| std::fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}")).unwrap_or_default();
+    let setting =
+        |name| std::fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}")).unwrap_or_default();
     !setting("enabled").contains("[never]") && setting("hpage_pmd_size").trim().parse() == Ok(HUGE)
 });
 
@@ -56,9 +57,10 @@ fn collapse(base: usize) -> bool {
     let base = std::ptr::without_provenance_mut(base);
     let mut resident = [1u8; HUGE / 4096];
     // SAFETY: neither call touches the range's contents, and `resident` has a byte for each of its pages.
-    *AVAILABLE && unsafe {
-        libc::mincore(base, HUGE, resident.as_mut_ptr()) == 0
-            && resident.iter().all(|page| page & 1 != 0)
-            && libc::madvise(base, HUGE, MADV_COLLAPSE) == 0
-    }
+    *AVAILABLE
+        && unsafe {
+            libc::mincore(base, HUGE, resident.as_mut_ptr()) == 0
+                && resident.iter().all(|page| page & 1 != 0)
+                && libc::madvise(base, HUGE, MADV_COLLAPSE) == 0
+        }
 }

@@ -69,7 +69,9 @@ impl Mapping {
         mask[numa as usize / 64] = 1 << (numa % 64);
         let start = self.base().wrapping_add(offset);
         // SAFETY: the call reads only the mask, and changes no contents. A refusal costs speed alone.
-        unsafe { libc::syscall(libc::SYS_mbind, start, len, libc::MPOL_PREFERRED, mask.as_ptr(), mask.len() * 64 + 1, 0) };
+        unsafe {
+            libc::syscall(libc::SYS_mbind, start, len, libc::MPOL_PREFERRED, mask.as_ptr(), mask.len() * 64 + 1, 0)
+        };
     }
 }
 
@@ -135,7 +137,8 @@ impl Node {
     /// Gives an extent's pages back to the system. It reads as zeros afterwards.
     pub(crate) fn clear(&self, extent: Extent) -> Result<()> {
         let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        fallocate(self.boot.node_memory(), flags, extent.offset, extent.len as u64).map_err(|cause| failure("free", cause))
+        fallocate(self.boot.node_memory(), flags, extent.offset, extent.len as u64)
+            .map_err(|cause| failure("free", cause))
     }
 }
 
@@ -147,9 +150,13 @@ fn front_len(job: &Job) -> usize {
 /// Makes the file at least `len` long. Unlike truncating, this cannot undo another rank's growth.
 fn extend(file: BorrowedFd<'_>, len: u64) -> Result<()> {
     if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < len) {
-        bail!(NoMem, "shared memory needs a sparse file of {len} bytes, but the file size limit (ulimit -f) is {limit}");
+        bail!(
+            NoMem,
+            "shared memory needs a sparse file of {len} bytes, but the file size limit (ulimit -f) is {limit}"
+        );
     }
-    rustix::io::retry_on_intr(|| fallocate(file, FallocateFlags::empty(), len - 1, 1)).map_err(|cause| failure("grow", cause))
+    rustix::io::retry_on_intr(|| fallocate(file, FallocateFlags::empty(), len - 1, 1))
+        .map_err(|cause| failure("grow", cause))
 }
 
 fn map(file: BorrowedFd<'_>, extent: Extent) -> Result<Mapping> {

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use rmpi_mca::{Enum, Param, Settings};
 use rustc_hash::FxHashMap;
 
+use crate::copy::overwrite;
 use crate::huge::HugePages;
 use crate::node::{Extent, Mapping, Node};
 
@@ -68,7 +69,9 @@ impl Address {
     pub fn from_words(words: [u64; 3]) -> Self {
         match words {
             [address, 0, huge] => Self::Private { address: address as usize, huge: huge != 0 },
-            [at, offset, len] => Self::Shared(crate::Location { extent: Extent { offset, len: len as usize }, offset: at as usize }),
+            [at, offset, len] => {
+                Self::Shared(crate::Location { extent: Extent { offset, len: len as usize }, offset: at as usize })
+            }
         }
     }
 
@@ -117,7 +120,8 @@ impl Reach {
     pub fn new(settings: &Settings, node: &'static Node) -> Self {
         let mechanism = settings.get(&SINGLE_COPY);
         let first = if mechanism == Mechanism::Cma { Attach::Untried } else { Attach::Denied };
-        let (attach, huge_pages) = (vec![first; node.job().neighbours.len()], settings.get(&HUGE_PAGES).then(HugePages::default));
+        let (attach, huge_pages) =
+            (vec![first; node.job().neighbours.len()], settings.get(&HUGE_PAGES).then(HugePages::default));
         Self { node, mechanism, attach, invited: false, mappings: FxHashMap::default(), huge_pages }
     }
 
@@ -159,11 +163,12 @@ impl Reach {
     /// Both ranges are valid, and nobody else writes either meanwhile.
     #[must_use]
     pub unsafe fn read(&mut self, rank: usize, from: Address, to: *mut u8, len: usize) -> bool {
-        match from {
-            // SAFETY: the caller's promise.
-            Address::Shared(_) => self.mapped(from).map(|from| unsafe { crate::copy::overwrite(from, to, len) }).is_some(),
-            // SAFETY: the caller's promise.
-            Address::Private { address, .. } => unsafe { self.attach(rank, libc::process_vm_readv, to, address, len) },
+        // SAFETY: the caller's promise.
+        unsafe {
+            match from {
+                Address::Shared(_) => self.mapped(from).map(|from| overwrite(from, to, len)).is_some(),
+                Address::Private { address, .. } => self.attach(rank, libc::process_vm_readv, to, address, len),
+            }
         }
     }
 
@@ -173,11 +178,12 @@ impl Reach {
     /// As for [`Reach::read`].
     #[must_use]
     pub unsafe fn write(&mut self, rank: usize, from: *mut u8, to: Address, len: usize) -> bool {
-        match to {
-            // SAFETY: the caller's promise.
-            Address::Shared(_) => self.mapped(to).map(|to| unsafe { crate::copy::overwrite(from, to, len) }).is_some(),
-            // SAFETY: the caller's promise.
-            Address::Private { address, .. } => unsafe { self.attach(rank, libc::process_vm_writev, from, address, len) },
+        // SAFETY: the caller's promise.
+        unsafe {
+            match to {
+                Address::Shared(_) => self.mapped(to).map(|to| overwrite(from, to, len)).is_some(),
+                Address::Private { address, .. } => self.attach(rank, libc::process_vm_writev, from, address, len),
+            }
         }
     }
 

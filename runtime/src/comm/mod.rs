@@ -60,7 +60,12 @@ impl Comm {
 
     /// A communicator over `group`, which holds this process. With `remote`, it is an intercommunicator. All members
     /// give the same `context`, and none needs to wait for the others.
-    pub(crate) fn create(context: Context, group: Group, remote: Option<Group>, errhandler: ErrhandlerSlot) -> Result<Arc<Comm>> {
+    pub(crate) fn create(
+        context: Context,
+        group: Group,
+        remote: Option<Group>,
+        errhandler: ErrhandlerSlot,
+    ) -> Result<Arc<Comm>> {
         let (build, mut comm) = (Self::prepare(context, group, remote, errhandler)?, None);
         Handle::new_with(|handle| comm.insert(build(handle)).clone())?;
         Ok(comm.expect("a new handle has its object"))
@@ -103,7 +108,12 @@ impl Comm {
 
     /// A communicator with the same groups and a new context. It takes no communication.
     pub fn duplicate(&self) -> Result<Arc<Comm>> {
-        let copy = Self::create(self.next_context(), self.group().clone(), self.remote_group().cloned(), self.errhandler.clone())?;
+        let copy = Self::create(
+            self.next_context(),
+            self.group().clone(),
+            self.remote_group().cloned(),
+            self.errhandler.clone(),
+        )?;
         if let Err(failure) = self.attributes.copy_to(self.handle.id(), &copy.attributes) {
             // The callback's failure is the one to report.
             let _ = copy.attributes.clear(copy.handle.id());

@@ -73,7 +73,8 @@ pub(super) fn forget_descriptors() {
 }
 
 fn start() -> Result<OwnedFd> {
-    let failed = |cause: std::io::Error| error!(Other, "cannot start the progress thread: {cause}; see ulimit -u and -n");
+    let failed =
+        |cause: std::io::Error| error!(Other, "cannot start the progress thread: {cause}; see ulimit -u and -n");
     let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|cause| failed(cause.into()))?;
     with_signals_blocked(|| std::thread::Builder::new().name("rmpi-progress".into()).spawn(run)).map_err(failed)?;
     Ok(bell)

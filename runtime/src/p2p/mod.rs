@@ -27,7 +27,9 @@ impl Comm {
     /// Starts a send.
     #[inline(always)]
     pub fn isend(&self, buffer: &Buffer, to: Option<Rank>, tag: Tag, mode: Mode) -> Result<Request> {
-        to.map_or(Ok(Request::COMPLETE), |to| self.start_send(Channel::PointToPoint, buffer, to, tag, mode, Caller::GoesOn))
+        to.map_or(Ok(Request::COMPLETE), |to| {
+            self.start_send(Channel::PointToPoint, buffer, to, tag, mode, Caller::GoesOn)
+        })
     }
 
     /// Receives. A truncation is reported in the completion, beside the status.
@@ -79,7 +81,13 @@ impl Comm {
         mode: Mode,
         caller: Caller,
     ) -> Result<Request> {
-        self.start_send_to(self.peer(to)?, Envelope::new(self.context.id(channel), self.rank(), tag), buffer, mode, caller)
+        self.start_send_to(
+            self.peer(to)?,
+            Envelope::new(self.context.id(channel), self.rank(), tag),
+            buffer,
+            mode,
+            caller,
+        )
     }
 
     /// Starts a send to any process, under any envelope, in this communicator's lane.
@@ -102,8 +110,15 @@ impl Comm {
 
     /// Starts a receive on any channel.
     #[inline(always)]
-    pub(crate) fn start_receive(&self, channel: Channel, buffer: Buffer, from: Source, tag: Option<Tag>) -> Result<Request> {
-        self.pattern(channel, from, tag)?.map_or(Ok(Request::FROM_NULL), |pattern| self.start_receive_of(pattern, buffer))
+    pub(crate) fn start_receive(
+        &self,
+        channel: Channel,
+        buffer: Buffer,
+        from: Source,
+        tag: Option<Tag>,
+    ) -> Result<Request> {
+        self.pattern(channel, from, tag)?
+            .map_or(Ok(Request::FROM_NULL), |pattern| self.start_receive_of(pattern, buffer))
     }
 
     /// Starts a receive with any pattern, in this communicator's lane.

@@ -53,7 +53,12 @@ impl Comm {
     }
 
     /// Like [`Comm::probe`], and keeps the message for [`Message::irecv`].
-    pub fn matched_probe(&self, from: Source, tag: Option<Tag>, wait: bool) -> Result<Option<(Handle<Message>, Status)>> {
+    pub fn matched_probe(
+        &self,
+        from: Source,
+        tag: Option<Tag>,
+        wait: bool,
+    ) -> Result<Option<(Handle<Message>, Status)>> {
         let Some(pattern) = self.pattern(Channel::PointToPoint, from, tag)? else {
             return Ok(Some((Message::NO_PROC, Status::NULL)));
         };

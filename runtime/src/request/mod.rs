@@ -214,7 +214,9 @@ impl Request {
         let request = slot.expect("a pending request is not null");
         let Some((lane, id)) = request.transfer() else {
             if let Kind::Operation(operation) = request.kind()? {
-                wait_until(Engine::get()?.lane(operation.lane()), || (operation.phase() != Phase::Pending).then_some(()));
+                wait_until(Engine::get()?.lane(operation.lane()), || {
+                    (operation.phase() != Phase::Pending).then_some(())
+                });
             }
             return Self::take(slot)?.ok_or_else(stale);
         };
@@ -225,7 +227,9 @@ impl Request {
     /// Starts a persistent operation.
     pub fn start(self) -> Result<()> {
         match self.kind()? {
-            Kind::Operation(operation) if operation.is_persistent() && operation.phase() == Phase::Inactive => operation.start(),
+            Kind::Operation(operation) if operation.is_persistent() && operation.phase() == Phase::Inactive => {
+                operation.start()
+            }
             Kind::Operation(operation) if operation.is_persistent() => bail!(Request, "the request is already active"),
             _ => bail!(Request, "the request is not persistent"),
         }

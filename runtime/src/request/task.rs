@@ -44,7 +44,8 @@ impl Request {
         affinity: Affinity,
         future: impl Future<Output = Result<Status>> + Send + 'static,
     ) -> Result<Request> {
-        let spawned = Arc::new(Spawned { comm: comm.handle(), lane: comm.lane.index as usize, result: OnceLock::new() });
+        let spawned =
+            Arc::new(Spawned { comm: comm.handle(), lane: comm.lane.index as usize, result: OnceLock::new() });
         let request = Request::new(spawned.clone())?;
         let mut future = Box::pin(async move {
             let result = future.await;

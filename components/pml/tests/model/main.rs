@@ -73,7 +73,11 @@ impl World {
     fn receive(&mut self, settled: bool) {
         let rng = &mut self.rng;
         let (source, tag) = (Rank(rng.u32(1..3)), Tag(rng.u32(..self.tags)));
-        let pattern = Pattern::new(ContextId(rng.u64(..2)), (rng.u8(..4) != 0).then_some(source), (rng.u8(..8) != 0).then_some(tag));
+        let pattern = Pattern::new(
+            ContextId(rng.u64(..2)),
+            (rng.u8(..4) != 0).then_some(source),
+            (rng.u8(..8) != 0).then_some(tag),
+        );
         let at = self.unexpected.iter().position(|&send| pattern.matches(self.sends[send].envelope));
         let matched = at.map(|at| self.unexpected.remove(at));
         let (mut data, pml) = (vec![0xee; random_len(rng)], &mut self.pmls[0]);
@@ -142,13 +146,18 @@ fn random_traffic_matches_as_the_model_does() {
         let mut rng = Rng::with_seed(seed);
         let (credit, tags) = ([0, 4000, 1 << 20][rng.usize(..3)], [2, 10, 300][rng.usize(..3)]);
         let (sends, receives, unexpected, posted) = Default::default();
-        let mut world = World { pmls: connect(3, credit, seed), rng: rng.fork(), tags, sends, receives, unexpected, posted };
+        let mut world =
+            World { pmls: connect(3, credit, seed), rng: rng.fork(), tags, sends, receives, unexpected, posted };
         for _ in 0..40 {
             // Within a burst one rank sends, so the match does not depend on when its frames arrive.
             let (source, sends_in_ten) = (rng.u32(1..3), rng.u8(..=10));
             world.receive(true);
             for _ in 0..rng.u8(..30) {
-                if rng.u8(..10) < sends_in_ten { world.send(source) } else { world.receive(false) }
+                if rng.u8(..10) < sends_in_ten {
+                    world.send(source)
+                } else {
+                    world.receive(false)
+                }
                 world.pmls[rng.usize(..3)].poll().unwrap();
             }
             settle(&mut world.pmls);
@@ -167,7 +176,9 @@ fn random_traffic_matches_as_the_model_does() {
 #[test]
 fn a_sender_is_held_back_yet_a_later_message_matches() {
     let (mut pmls, mut data) = (connect(2, 10_000, 1), [7; 100]);
-    let mut start = |pml: &mut Pml<Wire>, tag| pml.send(RECEIVER, envelope(1, tag), &buffer(&mut data), Mode::Standard, Caller::Waits, 0);
+    let mut start = |pml: &mut Pml<Wire>, tag| {
+        pml.send(RECEIVER, envelope(1, tag), &buffer(&mut data), Mode::Standard, Caller::Waits, 0)
+    };
     let mut completed = 0;
     let held = loop {
         let id = start(&mut pmls[1], 0).unwrap();

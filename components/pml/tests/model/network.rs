@@ -24,7 +24,13 @@ pub struct Wire {
 
 pub fn connect(ranks: u32, credit: usize, seed: u64) -> Vec<Pml<Wire>> {
     let inboxes: Vec<Inbox> = (0..ranks).map(|_| Inbox::default()).collect();
-    let wire = |me| Wire { me: Peer(me), inboxes: inboxes.clone(), copies: VecDeque::new(), exposed: 0, rng: Rng::with_seed(seed + u64::from(me)) };
+    let wire = |me| Wire {
+        me: Peer(me),
+        inboxes: inboxes.clone(),
+        copies: VecDeque::new(),
+        exposed: 0,
+        rng: Rng::with_seed(seed + u64::from(me)),
+    };
     (0..ranks).map(|me| Pml::new(wire(me), Config { credit })).collect()
 }
 

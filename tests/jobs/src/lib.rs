@@ -1,0 +1,90 @@
+//! Runs whole jobs with the built `rmpirun`, `rmpicc` and library.
+//!
+//! A C program in `c/` holds a table of cases and runs the one that its argument names; `c/check.h` says how.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::sync::{LazyLock, Mutex};
+
+/// The values of the parameter `btl` that between them cover each transport.
+pub const TRANSPORTS: [&str; 2] = ["sm", "ofi"];
+
+/// The folder of the built programs. Cargo builds a test's libraries but not other packages' programs, so this does.
+static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let test = std::env::current_exe().expect("the test has a path");
+    let folder = test.ancestors().nth(2).expect("tests lie in PROFILE/deps");
+    let profile = folder.file_name().filter(|&name| name != "debug").unwrap_or("dev".as_ref());
+    let mut build = Command::new(env!("CARGO"));
+    build.args(["build", "--quiet", "--workspace", "--profile"]).arg(profile);
+    succeed(build.env("CARGO_TARGET_DIR", folder.join("..")).current_dir(env!("CARGO_MANIFEST_DIR")));
+    folder.to_owned()
+});
+
+/// The path of one of rmpi's programs or libraries.
+pub fn built(name: &str) -> PathBuf {
+    BUILT.join(name)
+}
+
+/// Compiles `c/NAME.c`, once, and returns the program.
+pub fn program(name: &str) -> PathBuf {
+    static COMPILED: LazyLock<Mutex<HashMap<String, PathBuf>>> = LazyLock::new(Mutex::default);
+    let mut compiled = COMPILED.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let compile = || {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("c/{name}.c"));
+        let (fresh, program) = (built(&format!("test-{name}.{}", std::process::id())), built(&format!("test-{name}")));
+        let flags = ["-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-lm", "-o"];
+        succeed(Command::new(built("rmpicc")).arg(source).args(flags).arg(&fresh));
+        std::fs::rename(fresh, &program).expect("the program can be moved into place");
+        program
+    };
+    compiled.entry(name.into()).or_insert_with(compile).clone()
+}
+
+/// `rmpirun -n RANKS`, with a time limit, on loopback only, and free of the user's own parameters.
+pub fn rmpirun(ranks: usize) -> Command {
+    let mut command = Command::new(built("rmpirun"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().contains("MPI_MCA_")) {
+        command.env_remove(name);
+    }
+    command.env("RMPI_MCA_mca_base_param_files", "none").env("FI_TCP_IFACE", "lo").stdin(Stdio::null());
+    command.args(["--timeout", "120", "-n", &ranks.to_string()]);
+    command
+}
+
+/// A job that runs one case of `c/NAME.c` with these parameters.
+pub fn case(name: &str, case: &str, ranks: usize, parameters: &[(&str, &str)]) -> Command {
+    let mut command = rmpirun(ranks);
+    for (parameter, value) in parameters {
+        command.args(["--mca", parameter, value]);
+    }
+    command.arg(program(name)).arg(case);
+    command
+}
+
+/// Runs one case over each of the [`TRANSPORTS`].
+pub fn passes_everywhere(name: &str, which: &str, ranks: usize) {
+    for transport in TRANSPORTS {
+        succeed(&mut case(name, which, ranks, &[("btl", transport)]));
+    }
+}
+
+/// Runs a command that must succeed, and returns its standard output.
+pub fn succeed(command: &mut Command) -> String {
+    String::from_utf8_lossy(&finish(command, true).stdout).into_owned()
+}
+
+/// Runs a command that must fail, and returns its exit status and its standard error.
+pub fn fail(command: &mut Command) -> (i32, String) {
+    let output = finish(command, false);
+    (output.status.code().unwrap_or(-1), String::from_utf8_lossy(&output.stderr).into_owned())
+}
+
+fn finish(command: &mut Command, success: bool) -> Output {
+    let words = command.get_args().collect::<Vec<_>>().join(OsStr::new(" "));
+    let output = command.output().unwrap_or_else(|cause| panic!("cannot run {:?}: {cause}", command.get_program()));
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success() == success, "{:?} {words:?}: {}\n{out}{err}", command.get_program(), output.status);
+    output
+}

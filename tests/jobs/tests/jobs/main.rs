@@ -1,0 +1,1 @@
+//! Whole jobs, a module for each part of the product.
