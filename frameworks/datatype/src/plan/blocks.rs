@@ -102,11 +102,34 @@ pub(super) unsafe fn strided<const PACK: bool>(
     len: usize,
     count: usize,
 ) {
+    let block = move |i: usize| {
+        direct::<PACK>(user.wrapping_offset(stride.wrapping_mul(i as isize)), packed.wrapping_add(i * step))
+    };
     // SAFETY: the caller's promise.
     unsafe {
+        match if len <= 32 && count >= 16 { stride.trailing_zeros() } else { 0 } {
+            ..9 => many(count, len, block),
+            9 => paced::<2>(count, len, block),
+            10 => paced::<4>(count, len, block),
+            11 => paced::<8>(count, len, block),
+            _ => paced::<12>(count, len, block),
+        }
+    }
+}
+
+/// As [`many`], for a stride that is a multiple of a large power of two. Such blocks share a few sets of the
+/// first-level cache, and a full store queue fetches more lines than those hold, so they evict each other before they
+/// are written. `IDLE` stores to the stack for each block keep the queue from getting that far ahead.
+#[inline(never)]
+unsafe fn paced<const IDLE: usize>(count: usize, len: usize, block: impl Fn(usize) -> (*const u8, *mut u8)) {
+    let mut sink = 0;
+    let sink = &raw mut sink;
+    // SAFETY: the caller's promise, and `sink` is a local.
+    unsafe {
         many(count, len, |i| {
-            direct::<PACK>(user.wrapping_offset(stride.wrapping_mul(i as isize)), packed.add(i * step))
-        })
+            (0..IDLE).for_each(|_| sink.write_volatile(i));
+            block(i)
+        });
     }
 }
 

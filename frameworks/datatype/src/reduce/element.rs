@@ -135,6 +135,7 @@ impl<O: Combine<T>, T: Copy> Loop for Each<O, T> {
                 2 => Self::steps::<32, 8>(left, right, out, count),
                 4 => Self::steps::<16, 4>(left, right, out, count),
                 8 => Self::steps::<8, 2>(left, right, out, count),
+                16 if const { align_of::<T>() == 8 } => Self::steps::<4, 1>(left, right, out, count),
                 _ => Self::steps::<1, 1>(left, right, out, count),
             }
         }

@@ -88,6 +88,20 @@ fn every_block_length_is_moved_exactly() {
 }
 
 #[test]
+fn strides_of_large_powers_of_two_are_moved_exactly() {
+    for (len, stride) in (1..=33).flat_map(|len| [512, 1024, 2048, 8192].map(|stride| (len, stride))) {
+        let datatype = Datatype::vector(20, len, stride as isize, basic(Primitive::Byte)).unwrap();
+        let (packed, mut memory) = (Vec::from_iter((0..20 * len).map(|i| (1 + i % 251) as u8)), vec![0; 20 * stride]);
+        // SAFETY: the layout lies in `memory`.
+        unsafe { Buffer::new(memory.as_mut_ptr(), 1, &datatype).unpack(0, packed.as_ptr(), packed.len()) };
+        assert!(
+            memory == Vec::from_iter(packed.chunks(len).flat_map(|block| [block, &vec![0; stride - len]].concat()))
+        );
+        assert_eq!(pack(&memory, 0, 1, &datatype), packed);
+    }
+}
+
+#[test]
 fn copies_between_two_layouts_from_the_bottom() {
     let (mut from, mut to) = ((0..15_000).collect::<Vec<i32>>(), vec![-1; 10_000]);
     let column = Datatype::vector(5000, 1, 3, basic(Primitive::Int)).unwrap();
