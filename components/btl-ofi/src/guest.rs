@@ -20,6 +20,8 @@ const ENVIRONMENT: &[(&str, &str)] = &[
     // With a staging buffer, TCP would report a send as complete while its bytes still need a poll.
     ("FI_TCP_STAGING_SBUF_SIZE", "0"),
     ("FI_NET_STAGING_SBUF_SIZE", "0"),
+    // 2.x sets aside a thousand buffers of this size for tagged messages, which this transport never sends.
+    ("FI_TCP_MAX_RX_SIZE", "128"),
 ];
 
 /// Loads the library called `name`.
