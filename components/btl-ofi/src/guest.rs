@@ -42,7 +42,8 @@ pub(crate) fn contained<T>(ranks: usize, start: impl FnOnce() -> T) -> T {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
 
-    let ranks = ranks.to_string();
+    // Layered providers size their queues by this. Its default suits a large job, but is too much for some devices.
+    let ranks = ranks.min(1024).to_string();
     let wanted = ENVIRONMENT.iter().copied().chain([("FI_UNIVERSE_SIZE", ranks.as_str())]);
     let added: Vec<_> = wanted.filter(|(name, _)| env::var_os(name).is_none()).collect();
     let before: Vec<_> = (1..=libc::SIGRTMAX()).map(|signal| (signal, disposition(signal))).collect();

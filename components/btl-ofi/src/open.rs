@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use libfabric_sys::Api;
-use rmpi_base::{Peer, Result, bail};
+use rmpi_base::{Result, bail};
 use rmpi_boot::Boot;
 use rmpi_btl::Limits;
 use rmpi_mca::Settings;
@@ -27,7 +27,7 @@ struct Profile {
 }
 
 /// Each message costs a system call, so they are long. Sockets do the buffering, so few receives are enough.
-const TCP: Profile = Profile { shape: Shape { slot: 129 << 10, receives: 8, sends: 64, copies: 64 }, eager: 128 << 10 };
+const TCP: Profile = Profile { shape: Shape { slot: 129 << 10, receives: 8, sends: 64, copies: 64 }, eager: 256 << 10 };
 /// All slots are pinned, and a longer message would start a rendezvous inside `ofi_rxm`.
 const RDMA: Profile =
     Profile { shape: Shape { slot: 16 << 10, receives: 128, sends: 96, copies: 64 }, eager: 32 << 10 };
@@ -77,7 +77,7 @@ impl Lane {
         let terms =
             format!("{}{family} (format {}, slot {}, eager {eager})", offer.provider, wire::VERSION, shape.slot);
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let card = Card { terms, place: format!("{host}, {offer},"), address };
+        let card = Card { terms, place: format!("{host} [{offer}]"), address };
 
         let mut seal = wire::Seal::new(&job.secret, job.me, lane);
         // SAFETY: here and in a `Lane`, the registration is dropped first.
@@ -92,7 +92,7 @@ impl Lane {
             limits,
             unposted: (0..shape.receives).collect(),
             free: (0..shape.sends).rev().collect(),
-            destination: vec![Peer(0); shape.sends],
+            destination: vec![None; shape.sends],
             waiting: Vec::new(),
             ended: Default::default(),
             round: 1,

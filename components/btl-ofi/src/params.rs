@@ -14,11 +14,17 @@ pub(crate) static PROVIDER_EXCLUDE: Param<List> =
         .aliases(&["opal_common_ofi_provider_exclude", "mtl_ofi_provider_exclude"]);
 
 pub(crate) static IF_INCLUDE: Param<List> =
-    Param::new("btl_ofi_if_include", List(""), "The interfaces, devices or CIDR ranges to try, in this order.")
-        .aliases(&["btl_tcp_if_include"]);
+    Param::new("btl_ofi_if_include", List(""), "The interfaces, devices or CIDR ranges to try, in this order.");
 
 pub(crate) static IF_EXCLUDE: Param<List> =
-    Param::new("btl_ofi_if_exclude", List(""), "The interfaces, devices or CIDR ranges to leave out.")
+    Param::new("btl_ofi_if_exclude", List(""), "The interfaces, devices or CIDR ranges to leave out.");
+
+pub(crate) static TCP_IF_INCLUDE: Param<List> =
+    Param::new("btl_ofi_tcp_if_include", List(""), "Like btl_ofi_if_include, but RDMA devices are not affected.")
+        .aliases(&["btl_tcp_if_include"]);
+
+pub(crate) static TCP_IF_EXCLUDE: Param<List> =
+    Param::new("btl_ofi_tcp_if_exclude", List(""), "Like btl_ofi_if_exclude, but RDMA devices are not affected.")
         .aliases(&["btl_tcp_if_exclude"]);
 
 pub(crate) static EAGER_LIMIT: Param<usize> = Param::new(
@@ -41,6 +47,8 @@ pub static COMPONENT: Component =
         &PROVIDER_EXCLUDE,
         &IF_INCLUDE,
         &IF_EXCLUDE,
+        &TCP_IF_INCLUDE,
+        &TCP_IF_EXCLUDE,
         &EAGER_LIMIT,
         &TIMEOUT,
     ]);

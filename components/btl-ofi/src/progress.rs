@@ -3,7 +3,7 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use rmpi_base::{Peer, Result, error};
+use rmpi_base::{Class, Peer, Result, error};
 use rmpi_btl::{Header, Sink, Wake};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
@@ -71,7 +71,7 @@ impl Lane {
                 self.links.reach(message.from, &self.endpoint)?.accept(message, sink)
             }
             Some(Ticket::Send(slot)) => {
-                let peer = self.destination[slot];
+                let Some(peer) = self.destination[slot] else { return Ok(()) };
                 let link = &mut self.links[peer];
                 self.free.push(slot);
                 link.slots -= 1;
@@ -105,9 +105,10 @@ impl Lane {
             if link.silence > VISITS {
                 let cause = error!(
                     ProcAborted,
-                    "no answer to {} for {} s; check that the rank runs, the firewall and btl_ofi_if_include, or raise {}",
-                    self.endpoint.offer,
+                    "no answer for {} s to this rank's {}; if that rank runs, check the firewall and \
+                     btl_ofi_if_include, or raise {}",
                     self.watchdog.timeout.as_secs(),
+                    self.endpoint.offer,
                     TIMEOUT.name()
                 );
                 return Err(link.blame(peer, cause));
@@ -151,7 +152,7 @@ impl Lane {
             }
             match polled {
                 Ok(true) => continue,
-                Err(ref cause) if cause.class() == rmpi_base::Class::ProcAborted => return,
+                Err(ref cause) if cause.class() == Class::ProcAborted => return,
                 _ if last_posted.elapsed() > GOODBYE_PATIENCE => return,
                 _ => self.nap(),
             }

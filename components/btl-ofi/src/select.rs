@@ -7,10 +7,10 @@ use ipnet::IpNet;
 use libfabric_sys::Api;
 use rmpi_base::{Result, bail, error};
 use rmpi_boot::Job;
-use rmpi_mca::Settings;
+use rmpi_mca::{List, Param, Settings};
 
 use crate::fabric::Offer;
-use crate::params::{IF_EXCLUDE, IF_INCLUDE, PROVIDER_EXCLUDE, PROVIDER_INCLUDE};
+use crate::params::{IF_EXCLUDE, IF_INCLUDE, PROVIDER_EXCLUDE, PROVIDER_INCLUDE, TCP_IF_EXCLUDE, TCP_IF_INCLUDE};
 
 /// The providers to try unless told, best first. psm3 is last because it also claims plain Ethernet cards.
 const PROVIDERS: &[&str] = &["cxi", "efa", "psm2", "opx", "gni", "verbs", "tcp", "psm3"];
@@ -43,6 +43,39 @@ impl Interface {
     }
 }
 
+/// A list of interfaces that the user gave.
+struct Filter {
+    source: &'static str,
+    interfaces: Vec<Interface>,
+    /// Whether it lists those to use, or those to leave out.
+    include: bool,
+    tcp_only: bool,
+}
+
+impl Filter {
+    /// The lists that are set.
+    fn all(settings: &Settings) -> Result<Vec<Self>> {
+        let parameter = |param: &Param<List>| (param.name(), settings.get(param));
+        let lists = [
+            (parameter(&IF_INCLUDE), true, false),
+            (parameter(&IF_EXCLUDE), false, false),
+            (parameter(&TCP_IF_INCLUDE), true, true),
+            (parameter(&TCP_IF_EXCLUDE), false, true),
+            // libfabric's `net` provider does not read it.
+            (("FI_TCP_IFACE", Vec::from_iter(variable("FI_TCP_IFACE"))), true, true),
+        ];
+        let set = lists.into_iter().filter(|((_, words), ..)| !words.is_empty());
+        set.map(|((source, words), include, tcp_only)| {
+            Ok(Self { source, interfaces: Interface::parse_all(words, source)?, include, tcp_only })
+        })
+        .collect()
+    }
+
+    fn position(&self, offer: &Offer) -> Option<usize> {
+        self.interfaces.iter().position(|interface| interface.matches(offer))
+    }
+}
+
 /// What the user allows, and where this rank is.
 pub(crate) struct Choice<'a> {
     job: &'a Job,
@@ -50,10 +83,7 @@ pub(crate) struct Choice<'a> {
     /// The providers that the user named, if any.
     named: Vec<String>,
     unwanted: Vec<String>,
-    include: Vec<Interface>,
-    exclude: Vec<Interface>,
-    /// `FI_TCP_IFACE`, which libfabric's `net` provider does not read.
-    tcp_interface: Option<String>,
+    filters: Vec<Filter>,
 }
 
 impl<'a> Choice<'a> {
@@ -69,9 +99,7 @@ impl<'a> Choice<'a> {
             lane,
             named: lower(named),
             unwanted: lower(settings.get(&PROVIDER_EXCLUDE)),
-            include: Interface::parse_all(settings.get(&IF_INCLUDE), IF_INCLUDE.name())?,
-            exclude: Interface::parse_all(settings.get(&IF_EXCLUDE), IF_EXCLUDE.name())?,
-            tcp_interface: variable("FI_TCP_IFACE"),
+            filters: Filter::all(settings)?,
         })
     }
 
@@ -127,33 +155,36 @@ impl<'a> Choice<'a> {
         }
         offers.retain(|offer| {
             let objection = if excluded(&offer.provider) || offer.layers().any(excluded) {
-                Some("left out by btl_ofi_provider_exclude")
+                Some(format!("left out by {}", PROVIDER_EXCLUDE.name()))
             } else {
                 self.objection(offer)
             };
-            tried.extend(objection.map(|objection| format!("{offer}: {objection}")));
+            tried.extend(objection.as_ref().map(|objection| format!("{offer}: {objection}")));
             objection.is_none()
         });
         offers
     }
 
-    fn objection(&self, offer: &Offer) -> Option<&'static str> {
-        let listed = |list: &[Interface]| list.iter().any(|interface| interface.matches(offer));
-        let tcp_interface = self.tcp_interface.as_ref().filter(|_| offer.is_tcp());
-        let asked_for = listed(&self.include) || tcp_interface.is_some();
-        Some(if offer.network == "efa-direct" {
-            "it does not queue messages for a busy receiver"
-        } else if !self.include.is_empty() && !listed(&self.include) {
-            "not in btl_ofi_if_include"
-        } else if listed(&self.exclude) {
-            "left out by btl_ofi_if_exclude"
-        } else if tcp_interface.is_some_and(|name| *name != offer.device) {
-            "not FI_TCP_IFACE"
-        } else if is_loopback(offer) && !self.one_node() && !asked_for {
-            "loopback does not reach other nodes"
+    fn filters_for(&self, offer: &Offer) -> impl Iterator<Item = &Filter> {
+        self.filters.iter().filter(|filter| offer.is_tcp() || !filter.tcp_only)
+    }
+
+    /// Where the user listed `offer` among the interfaces to use.
+    fn preference(&self, offer: &Offer) -> Option<usize> {
+        self.filters_for(offer).find(|filter| filter.include)?.position(offer)
+    }
+
+    fn objection(&self, offer: &Offer) -> Option<String> {
+        if let Some(filter) = self.filters_for(offer).find(|filter| filter.position(offer).is_some() != filter.include)
+        {
+            Some(format!("{} {}", if filter.include { "not in" } else { "left out by" }, filter.source))
+        } else if offer.network == "efa-direct" {
+            Some("it does not queue messages for a busy receiver".to_owned())
+        } else if is_loopback(offer) && !self.one_node() && self.preference(offer).is_none() {
+            Some("loopback does not reach other nodes".to_owned())
         } else {
-            return None;
-        })
+            None
+        }
     }
 
     /// Puts the best offer first. The ranks and lanes of a node take turns among equally good RDMA devices.
@@ -164,7 +195,7 @@ impl<'a> Choice<'a> {
             (
                 offer.layers().any(|layer| layer == "ofi_rxd"),
                 offer.layers().count(),
-                self.include.iter().position(|interface| interface.matches(offer)),
+                self.preference(offer),
                 // A job on one node stays off the network.
                 is_loopback(offer) != self.one_node(),
                 LOCAL_BRIDGES.iter().any(|prefix| offer.device.starts_with(prefix)),

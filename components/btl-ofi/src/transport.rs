@@ -39,8 +39,8 @@ pub(crate) struct Lane {
     pub unposted: Vec<usize>,
     /// The unused send slots, the warmest last.
     pub free: Vec<usize>,
-    /// The peer of each send slot in use.
-    pub destination: Vec<Peer>,
+    /// The latest peer of each send slot.
+    pub destination: Vec<Option<Peer>>,
     /// The peers with unsent slots.
     pub waiting: Vec<Peer>,
     /// Completions that were read but not yet handled.
@@ -94,7 +94,7 @@ impl Lane {
         }
         link.unsent.push_back(Unsent { slot, len: ENVELOPE });
         link.slots += 1;
-        self.destination[slot] = to;
+        self.destination[slot] = Some(to);
     }
 
     /// Gives the provider all unsent messages that it has room for. Returns whether it took any.
@@ -176,7 +176,7 @@ impl Btl for Ofi {
 
     fn needs_poll(&self) -> bool {
         let lane = &self.lane;
-        lane.remote.active() || lane.sending() && lane.links.known.iter().any(|&peer| lane.links[peer].busy())
+        lane.remote.active() || lane.sending() && lane.destination.iter().flatten().any(|&peer| lane.links[peer].busy())
     }
 
     fn prepare_sleep(&mut self) -> Result<Wake> {

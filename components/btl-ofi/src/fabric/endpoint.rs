@@ -5,7 +5,7 @@ use std::os::fd::RawFd;
 use std::ptr::{null, null_mut};
 
 use libfabric_sys::*;
-use rmpi_base::{Result, bail};
+use rmpi_base::{Result, bail, error};
 use rmpi_btl::{Direction, Wake};
 
 use super::{Fid, Offer, check, explain, is, text};
@@ -236,7 +236,7 @@ impl Endpoint {
             };
             cause = format!("{cause} ({detail})");
         }
-        Ok(Some(Completion { context: entry.op_context.cast(), outcome: Err(rmpi_base::error!(Other, "{cause}")) }))
+        Ok(Some(Completion { context: entry.op_context.cast(), outcome: Err(error!(Other, "{cause}")) }))
     }
 
     /// Arms the descriptor that tells of the next event. Completions from before are the caller's to look for.

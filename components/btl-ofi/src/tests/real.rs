@@ -5,7 +5,7 @@ use std::process::Command;
 
 use rmpi_base::{Peer, Result};
 use rmpi_boot::Boot;
-use rmpi_btl::{Btl, Wake};
+use rmpi_btl::{Btl, Copied, Direction, Key, Transfer, Wake};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::{MockBoot, Rank, boots, run, scenarios, settings};
@@ -128,13 +128,51 @@ fn an_idle_rank_sleeps_until_a_frame_comes() {
     });
 }
 
-/// Runs again in a process of its own, where libfabric is not loaded yet and no other test's thread can interfere.
+/// Whether this is a fresh process for `test` alone, with libfabric not loaded yet. If not, runs one under `variables`.
+fn alone(test: &str, variables: &[(&str, &str)]) -> bool {
+    if std::env::var_os("RMPI_TEST_ALONE").is_some() {
+        return true;
+    }
+    let mut again = Command::new(std::env::current_exe().unwrap());
+    let output = again.arg(test).env("RMPI_TEST_ALONE", "1").envs(variables.iter().copied()).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(report.contains("ok. 1 passed"), "{report}");
+    false
+}
+
+#[test]
+fn libfabrics_own_variables_are_honoured() {
+    if alone("libfabrics_own_variables", &[("FI_PROVIDER", "tcp"), ("FI_TCP_IFACE", "lo")]) {
+        // Loopback is not this job's default, and in 1.17 neither is the provider that is called tcp.
+        let defaults = [("btl_ofi_provider_include", ""), ("btl_ofi_if_include", "")];
+        let chosen = open_with(&defaults, boots(&[0, 1]).remove(0), 0).unwrap().describe();
+        assert!(chosen.starts_with("tcp") && chosen.contains(" on lo "), "{chosen}");
+    }
+}
+
+#[test]
+fn a_wrong_key_fails_the_copy_and_names_the_peer() {
+    run(boots(&[0; 2]), open, |rank| {
+        if rank.me() == 0 {
+            rank.hear();
+            let local = vec![0; 64].leak().as_mut_ptr();
+            let transfer =
+                Transfer { direction: Direction::Write, local, key: Key([0, 1, 64]), offset: 0, len: 64, token: 3 };
+            // SAFETY: the memory is never freed.
+            assert_eq!(unsafe { rank.ofi.copy(Peer(1), transfer) }, Ok(Copied::Later));
+            rank.until(|rank| !rank.inbox.copies.is_empty());
+            assert!(matches!(&rank.inbox.copies[0], (3, Err(cause)) if cause.to_string().contains("rank 1 on ")));
+            rank.boot.publish("done", &[]).unwrap();
+        } else {
+            rank.tell(0, b"ready");
+            rank.until(|rank| rank.boot.lookup(Peer(0), "done").unwrap().is_some());
+        }
+    });
+}
+
 #[test]
 fn the_process_is_left_alone() {
-    if std::env::var_os("RMPI_TEST_ALONE").is_none() {
-        let mut again = Command::new(std::env::current_exe().unwrap());
-        let output = again.arg("the_process_is_left_alone").env("RMPI_TEST_ALONE", "1").output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    if !alone("the_process_is_left_alone", &[]) {
         return;
     }
     let state = || {

@@ -148,6 +148,8 @@ fn the_best_allowed_device_is_chosen() {
         (choose(&rails, &[0, 0, 1], 1, &[]), "verbs;ofi_rxm on mlx5_1"),
         (choose(&rails, &[0, 1], 1, &[("opal_common_ofi_provider_exclude", "verbs")]), "tcp on eth0"),
         (choose(&rails, &[0, 1], 1, &[("mtl_ofi_provider_include", "TCP")]), "tcp on eth0"),
+        (choose(&rails, &[0, 1], 1, &[("btl_tcp_if_include", "eth1")]), "verbs"),
+        (choose(&rails, &[0, 1], 1, &[("btl_ofi_if_include", "eth1")]), "tcp on eth1"),
         (choose(&unlockable, &[0, 1], 1, &[]), "tcp on eth0"),
         (choose(&prefixed, &[0, 1], 1, &[]), "tcp on eth0"),
     ] {
