@@ -4,6 +4,7 @@
 //! are known by [`handle::Handle`]s. No user callback runs under a lock.
 
 pub mod attribute;
+pub mod coll;
 pub mod comm;
 pub mod engine;
 pub mod errors;

@@ -115,7 +115,7 @@ pub fn finalize() -> Result<()> {
     for handle in [Comm::SELF, Comm::WORLD] {
         handle.get()?.attributes.clear(handle.id())?;
     }
-    boot()?.fence(0)?;
+    Comm::WORLD.get()?.last_barrier()?;
     for handle in [Comm::SELF, Comm::WORLD] {
         handle.remove()?;
     }

@@ -27,6 +27,8 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
         &rmpi_btl_sm::COMPONENT,
         &rmpi_btl_ofi::COMPONENT,
         &rmpi_pml_ob1::COMPONENT,
+        &rmpi_coll_basic::COMPONENT,
+        &rmpi_coll_tuned::COMPONENT,
     ])
 });
 

@@ -29,6 +29,7 @@ pub struct Comm {
     local: Option<Group>,
     /// How many contexts have been derived from this one by all members.
     children: AtomicU64,
+    pub(crate) coll: crate::coll::State,
     /// What its errors do.
     pub errhandler: ErrhandlerSlot,
     /// What the program has cached on it.
@@ -94,6 +95,7 @@ impl Comm {
                 targets,
                 local,
                 children: AtomicU64::new(0),
+                coll: Default::default(),
                 errhandler,
                 attributes: Attributes::new(),
                 name: Name::new(),

@@ -28,6 +28,7 @@ pub use tasks::Affinity;
 pub(crate) use tasks::Task;
 use transports::Transports;
 
+use crate::coll::Selection;
 use crate::registry::{LANE_COUNT, YIELD_WHEN_IDLE, registry};
 
 /// How long finalization waits for a transport that takes no more frames, because their receiver has left.
@@ -40,6 +41,7 @@ static ENGINE: OnceLock<Result<Engine>> = OnceLock::new();
 pub struct Engine {
     boot: &'static dyn Boot,
     settings: Settings,
+    collectives: Selection,
     node: &'static Node,
     lanes: usize,
     needs_fabric: bool,
@@ -77,6 +79,7 @@ impl Engine {
         if boot.is_singleton() {
             settings.warnings().iter().for_each(|warning| eprintln!("rmpi: {warning}"));
         }
+        let collectives = Selection::new(&settings)?;
         let node: &Node = Box::leak(Box::new(Node::open(boot)?));
         let selected = settings.select("btl");
         let place = |name| selected.iter().position(|component| component.name == name);
@@ -100,7 +103,7 @@ impl Engine {
             let transports = Transports { me: job.me, doorbell, loopback: Loopback::new(job.me), sm, ofi: None };
             Lane::install(index, Pml::new(transports, Config::new(&settings, job.size())), polite);
         }
-        let engine = Self { boot, settings, node, lanes, needs_fabric: far_peer.is_some() };
+        let engine = Self { boot, settings, collectives, node, lanes, needs_fabric: far_peer.is_some() };
         if engine.needs_fabric {
             engine.open_fabric()?;
         }
@@ -165,6 +168,11 @@ impl Engine {
     /// The values of the parameters.
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    #[inline]
+    pub(crate) fn collectives(&self) -> &Selection {
+        &self.collectives
     }
 
     /// The memory that the ranks of this node share.

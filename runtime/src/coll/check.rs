@@ -1,0 +1,101 @@
+//! The checks of a collective's arguments that one rank can make alone.
+
+use rmpi_base::{Result, bail};
+use rmpi_coll::{Call, Exchange, Gather, Reduce, Root, Scatter};
+use rmpi_datatype::Buffer;
+
+use crate::comm::Comm;
+
+#[inline]
+pub(super) fn call(comm: &Comm, call: &Call) -> Result<()> {
+    if comm.remote_group().is_some() {
+        return inter(comm, call);
+    }
+    let rank = comm.rank().index();
+    match call {
+        Call::Bcast(_, root) => comm.is_root(*root).map(drop),
+        Call::Reduce(args, root) if !comm.is_root(*root)? => given(args.send.is_some(), "at the root"),
+        Call::Gather(args, root) | Call::Gatherv(args, root) if !comm.is_root(*root)? => {
+            given(args.send.is_some(), "at the root")
+        }
+        Call::Scatter(args, root) | Call::Scatterv(args, root) if !comm.is_root(*root)? => {
+            given(args.recv.is_some(), "at the root")
+        }
+        Call::Exscan(Reduce { send: Some(send), recv, .. }) if rank == 0 => distinct(send, recv),
+        Call::Reduce(args, _) | Call::Allreduce(args) | Call::Scan(args) | Call::Exscan(args) => {
+            args.send.as_ref().map_or(Ok(()), |send| own_block(send, &args.recv))
+        }
+        Call::Gather(args, _) | Call::Gatherv(args, _) | Call::Allgather(args) | Call::Allgatherv(args) => {
+            args.send.as_ref().map_or(Ok(()), |send| own_block(send, &args.recv.block(rank)))
+        }
+        Call::Scatter(args, _) | Call::Scatterv(args, _) => {
+            args.recv.as_ref().map_or(Ok(()), |recv| own_block(&args.send.block(rank), recv))
+        }
+        Call::Alltoall(args) | Call::Alltoallv(args) | Call::Alltoallw(args) => {
+            args.send.as_ref().map_or(Ok(()), |send| own_block(&send.block(rank), &args.recv.block(rank)))
+        }
+        _ => Ok(()),
+    }
+}
+
+#[inline(never)]
+fn inter(comm: &Comm, call: &Call) -> Result<()> {
+    let apart = match call {
+        Call::Bcast(_, root) => comm.is_root(*root).map(|_| true)?,
+        Call::Reduce(Reduce { send: own, .. }, root)
+        | Call::Gather(Gather { send: own, .. }, root)
+        | Call::Gatherv(Gather { send: own, .. }, root)
+        | Call::Scatter(Scatter { recv: own, .. }, root)
+        | Call::Scatterv(Scatter { recv: own, .. }, root) => comm.is_root(*root).map(|_| own.is_some())?,
+        Call::Allreduce(Reduce { send, .. })
+        | Call::Allgather(Gather { send, .. })
+        | Call::Allgatherv(Gather { send, .. }) => send.is_some(),
+        Call::Alltoall(Exchange { send, .. })
+        | Call::Alltoallv(Exchange { send, .. })
+        | Call::Alltoallw(Exchange { send, .. }) => send.is_some(),
+        Call::ReduceScatter(args) | Call::ReduceScatterBlock(args) => distinct(&args.send, &args.recv).is_ok(),
+        Call::Barrier => true,
+        _ => bail!(Comm, "{} is not defined on an intercommunicator", call.function().name()),
+    };
+    given(apart, "on an intracommunicator")
+}
+
+impl Comm {
+    /// Whether `root`, once checked, names this process.
+    #[inline]
+    pub fn is_root(&self, root: Root) -> Result<bool> {
+        let inter = self.remote_group().is_some();
+        match root {
+            Root::Rank(rank) if rank.index() < self.partners() => Ok(!inter && rank == self.rank()),
+            Root::Rank(rank) => bail!(Root, "the root is {rank}, but its group has {} ranks", self.partners()),
+            _ if inter => Ok(root == Root::Here),
+            _ => bail!(Root, "MPI_ROOT and MPI_PROC_NULL are roots only on an intercommunicator"),
+        }
+    }
+}
+
+#[inline]
+fn given(given: bool, place: &str) -> Result<()> {
+    if !given {
+        bail!(Buffer, "MPI_IN_PLACE is allowed only {place}");
+    }
+    Ok(())
+}
+
+/// Checks what a rank sends to itself, which no message would.
+#[inline]
+fn own_block(send: &Buffer, recv: &Buffer) -> Result<()> {
+    if send.len() > recv.len() {
+        bail!(Truncate, "this rank sends itself {} bytes, but receives only {}", send.len(), recv.len());
+    }
+    distinct(send, recv)
+}
+
+/// Refuses a send buffer that is the receive buffer.
+#[inline]
+pub fn distinct(send: &Buffer, recv: &Buffer) -> Result<()> {
+    if send.is_same(recv) && !send.is_empty() && !recv.is_empty() {
+        bail!(Buffer, "the send and receive buffers are the same; pass MPI_IN_PLACE for that");
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! Collective communication: any [`Call`] in blocking, non-blocking and persistent form.
+//!
+//! A call describes its buffers for [`Comm::partners`] processes, and leaves those empty that do not count on this rank.
+
+mod check;
+mod messages;
+mod plain;
+mod selection;
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use rmpi_base::{Result, Tag};
+use rmpi_coll::{Form, Nodes, Peers};
+use rmpi_coll_tuned::Tuned;
+
+pub use check::distinct;
+pub use rmpi_coll::{
+    Blocks, Call, Cuts, Exchange, Function, Gather, Layout, Neighbors, Reduce, ReduceScatter, Reduction, Root, Scatter,
+};
+pub use rmpi_coll_tuned::{Algorithm, Choice, Facts, Rule, Rules};
+pub(crate) use selection::Selection;
+
+use crate::comm::Comm;
+use crate::engine::{Affinity, Engine};
+use crate::request::{Request, Status, block_on};
+use messages::Messages;
+
+/// Tags below this number count calls; the next as many count persistent requests.
+const TAGS: u32 = 1 << 28;
+/// The tag of the last barrier, which must not depend on the ranks having counted alike.
+const LAST_TAG: Tag = Tag(2 * TAGS);
+
+/// What a communicator keeps for its collectives. It costs nothing until they are used.
+#[derive(Default)]
+pub(crate) struct State {
+    calls: AtomicU32,
+    persistent: AtomicU32,
+    nodes: OnceLock<Option<Box<Nodes>>>,
+    /// A collective, and the module that runs it whatever the priorities say.
+    forced: OnceLock<Box<(Function, Tuned)>>,
+}
+
+/// A program never makes two collective calls on one communicator at once, so the count needs no atomic update.
+#[inline]
+fn next_tag(count: &AtomicU32, first: u32) -> Tag {
+    let number = count.load(Relaxed);
+    count.store((number + 1) % TAGS, Relaxed);
+    Tag(first + number)
+}
+
+impl Comm {
+    /// How many processes a collective has blocks for: the size of the remote group if there is one.
+    #[inline]
+    pub fn partners(&self) -> usize {
+        self.remote_group().unwrap_or(self.group()).size() as usize
+    }
+
+    /// Runs a collective to its end.
+    #[inline(never)]
+    pub fn collective(&self, call: &Call) -> Result<()> {
+        check::call(self, call)?;
+        self.run_blocking(call, Form::Blocking, next_tag(&self.coll.calls, 0))
+    }
+
+    /// Starts a collective.
+    pub fn start_collective(self: &Arc<Self>, call: Call) -> Result<Request> {
+        check::call(self, &call)?;
+        self.spawn_collective(call, Form::Nonblocking, next_tag(&self.coll.calls, 0))
+    }
+
+    /// An inactive persistent request for a collective.
+    pub fn init_collective(self: &Arc<Self>, call: Call) -> Result<Request> {
+        check::call(self, &call)?;
+        // Rounds share the tag: between two ranks, the messages of one round all match before those of the next.
+        let tag = next_tag(&self.coll.persistent, TAGS);
+        Request::persistent(self.clone(), move |comm| comm.spawn_collective(call.clone(), Form::Persistent, tag))
+    }
+
+    /// Waits until all ranks have made their last call on this communicator.
+    pub(crate) fn last_barrier(&self) -> Result<()> {
+        self.run_blocking(&Call::Barrier, Form::Persistent, LAST_TAG)
+    }
+
+    /// A duplicate on which `choice` runs every call of its collective that it can. All ranks pass the same choice.
+    pub fn with_algorithm(&self, choice: Choice) -> Result<Arc<Comm>> {
+        let tuned = Engine::get()?.collectives().tuned().clone().forcing(choice);
+        let copy = self.duplicate()?;
+        copy.coll.forced.get_or_init(|| Box::new((choice.algorithm.function, tuned)));
+        Ok(copy)
+    }
+
+    /// What coll-tuned would choose an algorithm for `call` by.
+    pub fn facts(&self, call: &Call) -> Facts {
+        Facts::of(Peers::new(&Messages::new(self, call, Form::Blocking, LAST_TAG)), call)
+    }
+
+    /// Where the local group's ranks run, unless they share one node.
+    #[inline]
+    pub(crate) fn nodes(&self) -> Option<&Nodes> {
+        let find = || {
+            let (job, group) = (Engine::get().ok()?.job(), self.group());
+            let node = |rank| job.node_of[group.peer(rmpi_base::Rank(rank)).index()];
+            let spread = job.neighbours.len() < job.size();
+            spread.then(|| Nodes::new((0..group.size()).map(node)))?.map(Box::new)
+        };
+        self.coll.nodes.get_or_init(find).as_deref()
+    }
+
+    #[inline(never)]
+    fn run_blocking(&self, call: &Call, form: Form, tag: Tag) -> Result<()> {
+        let messages = Messages::new(self, call, form, tag);
+        block_on(self, Engine::get()?.collectives().run(self, &messages, call, form))?;
+        messages.finish()
+    }
+
+    fn spawn_collective(self: &Arc<Self>, call: Call, form: Form, tag: Tag) -> Result<Request> {
+        let calls_back = call.reduction().is_some_and(|op| op.kernel().is_none());
+        let (comm, selection) = (self.clone(), Engine::get()?.collectives());
+        Request::spawn(self, if calls_back { Affinity::Program } else { Affinity::Anywhere }, async move {
+            let messages = Messages::new(&comm, &call, form, tag);
+            selection.run(&comm, &messages, &call, form).await?;
+            messages.finish().map(|()| Status::default())
+        })
+    }
+}
