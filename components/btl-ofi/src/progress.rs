@@ -14,7 +14,7 @@ use crate::transport::Lane;
 
 /// The watchdog's visits in one timeout. Counting visits forgives the time for which the whole job was suspended.
 const VISITS: u32 = 8;
-/// How long the provider may refuse a goodbye on a connection that worked, before the peer counts as gone.
+/// How long the provider may refuse all that is left at the end. It does so for ever if the peer has closed.
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Decides when to look for silent peers.
@@ -145,9 +145,8 @@ impl Lane {
             if busy.peek().is_none() {
                 return;
             }
-            // Anything but a lone goodbye that the provider refuses is left to the watchdog.
-            if polled.is_ok() && busy.any(|link| link.next_out == 0 && link.slots > 1 || link.slots > link.unsent.len())
-            {
+            // What the provider has taken is left to the watchdog.
+            if polled.is_ok() && busy.any(|link| link.slots > link.unsent.len()) {
                 last_posted = Instant::now();
             }
             match polled {

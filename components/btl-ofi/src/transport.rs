@@ -16,7 +16,8 @@ use crate::wire::{self, ENVELOPE, Seal};
 /// One peer may take this fraction of the send slots, so that a slow one does not stop the traffic to others.
 const PEER_SHARE: usize = 4;
 
-/// One lane of the libfabric transport. Dropping it waits until the peers have all that was sent.
+/// One lane of the libfabric transport. Poll while it [needs to](Btl::needs_poll), then drop it: that waits until the
+/// peers have all that was sent.
 pub struct Ofi {
     pub(crate) lane: ManuallyDrop<Lane>,
     /// The process that opened it.
