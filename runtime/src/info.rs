@@ -25,16 +25,20 @@ impl Info {
     /// What is known of this process without a launcher. Initialisation adds the job's keys to [`Info::ENV`].
     pub fn environment() -> Self {
         let info = Self::new();
-        let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-        if let Some(command) = words.next() {
-            info.set("command", command);
-            info.set("argv", words.collect::<Vec<_>>().join(" "));
-        }
+        info.set_command(&Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned())));
         info.set("arch", std::env::consts::ARCH);
         if let Ok(directory) = std::env::current_dir() {
             info.set("wdir", directory.display());
         }
         info
+    }
+
+    /// Sets the keys `command` and `argv` from a command line, unless it is empty.
+    pub fn set_command(&self, words: &[String]) {
+        if let Some((command, arguments)) = words.split_first() {
+            self.set("command", command);
+            self.set("argv", arguments.join(" "));
+        }
     }
 
     /// Sets or replaces the value of `key`.

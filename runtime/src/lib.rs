@@ -6,6 +6,7 @@
 pub mod attribute;
 pub mod coll;
 pub mod comm;
+pub mod datatype;
 pub mod engine;
 pub mod errors;
 pub mod group;
@@ -14,6 +15,7 @@ pub mod info;
 pub mod life;
 pub mod memory;
 pub mod name;
+pub mod op;
 pub mod p2p;
 mod registry;
 pub mod request;

@@ -1,0 +1,73 @@
+//! What differs between ABIs.
+
+pub use rmpi_datatype::Datatype as Layout;
+pub use rmpi_runtime::datatype::predefined_layout;
+
+include!(concat!(env!("OUT_DIR"), "/constants.rs"));
+
+/// The id of a handle that is neither null nor valid. No object has it.
+pub const INVALID: u32 = u32::MAX;
+
+/// The types of handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each is the C type of that name")]
+pub enum Kind {
+    Comm,
+    Datatype,
+    Errhandler,
+    File,
+    Group,
+    Info,
+    Message,
+    Op,
+    Request,
+    Session,
+    Win,
+}
+
+/// One binary form of MPI. Handles are widened to `usize`, and a status is an array of `F_STATUS_SIZE` `int`s.
+pub trait Abi: Constants + Copy + Send + Sync + 'static {
+    /// An integer as wide as an `MPI_Request`.
+    type Request: Copy;
+
+    /// The runtime's id for `handle`: 0 for the null handle, and [`INVALID`] if it cannot be a handle.
+    fn id(kind: Kind, handle: usize) -> u32;
+
+    /// The handle for `id`; the null handle for 0.
+    fn handle(kind: Kind, id: u32) -> usize;
+
+    /// Whether handles of this kind are `int`s, not pointers.
+    fn is_int(kind: Kind) -> bool;
+
+    /// The layout of a predefined datatype, as fast as the ABI allows.
+    fn predefined_layout(handle: usize) -> Option<&'static Layout>;
+
+    /// The bytes transferred, and whether the operation was cancelled.
+    ///
+    /// # Safety
+    /// `status` points to a status.
+    unsafe fn load_outcome(status: *const i32) -> (usize, bool);
+
+    /// Sets what [`Abi::load_outcome`] reads.
+    ///
+    /// # Safety
+    /// `status` points to a status.
+    unsafe fn store_outcome(status: *mut i32, bytes: usize, cancelled: bool);
+}
+
+/// The names that the table of constants uses for ids.
+mod predefined {
+    pub use rmpi_datatype::{Operation, Primitive};
+    pub use rmpi_runtime::comm::Comm;
+    pub use rmpi_runtime::errors::Errhandler;
+    pub use rmpi_runtime::group::Group;
+    pub use rmpi_runtime::info::Info;
+
+    pub const fn datatype(primitive: Primitive) -> u32 {
+        rmpi_runtime::datatype::Type::handle_of(primitive).id()
+    }
+
+    pub const fn op(operation: Operation) -> u32 {
+        rmpi_runtime::op::Op::handle_of(operation).id()
+    }
+}

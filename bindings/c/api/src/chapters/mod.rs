@@ -1,0 +1,15 @@
+//! The bodies of the functions: a module for each file in the table of functions.
+
+pub(crate) mod abi;
+pub(crate) mod attribute;
+pub(crate) mod comm;
+pub(crate) mod constructors;
+pub(crate) mod datatype;
+pub(crate) mod environment;
+pub(crate) mod errors;
+pub(crate) mod group;
+pub(crate) mod info;
+pub(crate) mod op;
+pub(crate) mod p2p;
+pub(crate) mod request;
+pub(crate) mod status;

@@ -1,0 +1,49 @@
+//! The exported `MPI_` and `PMPI_` functions of a library: shims that widen their arguments and call the entry.
+
+use crate::entries::{raw_type, return_type};
+use crate::{Function, Shape, Table, join};
+
+impl Table {
+    /// The exported functions for the ABI type `abi`, in a module that defines the type `RawHandle`.
+    pub fn exports(&self, abi: &str) -> String {
+        let mut code = String::new();
+        for chapter in &self.chapters {
+            for function in &chapter.functions {
+                let entry = format!("rmpi_c::entry::{}::{}::<{abi}>", chapter.name, function.name);
+                code.extend(function.forms().into_iter().map(|(name, large)| shims(function, &entry, &name, large)));
+            }
+        }
+        code
+    }
+}
+
+fn shims(function: &Function, entry: &str, name: &str, large: bool) -> String {
+    let (mut declarations, mut names, mut arguments) = (Vec::new(), Vec::new(), Vec::new());
+    for (parameter, index) in function.parameters.iter().zip(0..) {
+        let c_type = match (raw_type(parameter), parameter.kind.shape()) {
+            ("i64", Shape::Widening) if !large => "i32",
+            ("usize", _) => "RawHandle",
+            (same, _) => same,
+        };
+        declarations.push(format!("p{index}: {c_type}"));
+        names.push(format!("p{index}"));
+        arguments.push(format!("p{index} as _"));
+    }
+    if function.returns.is_none() {
+        arguments.insert(0, large.to_string());
+    }
+    let signature = format!("({}) -> {}", join(declarations), return_type(function).replace("usize", "RawHandle"));
+    let mut call = format!("{entry}({}) as _", join(arguments));
+    let mut code = String::new();
+    if function.hot {
+        // One copy of the inlined code serves both names. A profiler must not see one name call the other.
+        code += &format!("#[inline(never)] unsafe extern \"C\" fn {name}{signature} {{ unsafe {{ {call} }} }}\n");
+        call = format!("{name}({})", join(names));
+    }
+    for prefix in ["MPI", "PMPI"] {
+        code += &format!(
+            "#[unsafe(no_mangle)] unsafe extern \"C\" fn {prefix}_{name}{signature} {{ unsafe {{ {call} }} }}\n"
+        );
+    }
+    code
+}

@@ -1,0 +1,102 @@
+//! The MPI interface as data, and the code that build scripts derive from it.
+//!
+//! `data/constants.txt` holds every constant, `data/kinds.txt` the kinds of parameter, and `data/functions/` the
+//! functions, one file per chapter. Each file starts with its own syntax, and crate `rmpi-c` says how to add a
+//! function. This crate runs only at build time and calls nothing else in rmpi.
+
+mod constants;
+mod entries;
+mod exports;
+mod functions;
+mod header;
+mod kinds;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+pub use constants::{Constant, Section};
+pub use functions::{Function, Length, Mode, Parameter, Reference};
+pub use kinds::{Kind, Shape};
+
+/// A mistake in a table, as a sentence.
+pub type Result<T> = std::result::Result<T, String>;
+
+/// All constants and functions.
+pub struct Table {
+    /// The constants, by topic.
+    pub sections: Vec<Section>,
+    /// The functions, by chapter.
+    pub chapters: Vec<Chapter>,
+}
+
+/// The functions of one file.
+pub struct Chapter {
+    /// The file's stem, which is also the module of the bodies.
+    pub name: String,
+    /// The functions, in the file's order.
+    pub functions: Vec<Function>,
+}
+
+impl Table {
+    /// Reads the tables in a build script, which then reruns when they change. A mistake fails the build.
+    pub fn for_build() -> Self {
+        println!("cargo::rerun-if-changed={}", data().display());
+        Self::load().unwrap_or_else(|mistake| {
+            eprintln!("{mistake}");
+            std::process::exit(1)
+        })
+    }
+
+    /// Reads the tables.
+    pub fn load() -> Result<Self> {
+        let mut table = Self { sections: Vec::new(), chapters: Vec::new() };
+        for_each_entry(&data().join("constants.txt"), |entry| constants::parse(entry, &mut table.sections))?;
+        let mut shared = Vec::new();
+        for_each_entry(&data().join("kinds.txt"), |entry| Kind::parse(entry).map(|kind| shared.push(kind)))?;
+
+        let folder = data().join("functions");
+        let listing = fs::read_dir(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
+        let mut files: Vec<_> = listing.flatten().map(|entry| entry.path()).collect();
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "txt"));
+        files.sort();
+        for file in files {
+            let (mut kinds, mut functions) = (shared.clone(), Vec::new());
+            for_each_entry(&file, |entry| match entry.strip_prefix("kind ") {
+                Some(kind) => Kind::parse(kind).map(|kind| kinds.push(kind)),
+                None => Function::parse(entry, &kinds).map(|function| functions.push(function)),
+            })?;
+            let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            table.chapters.push(Chapter { name, functions });
+        }
+        Ok(table)
+    }
+}
+
+/// Writes `text` to the file `name` of the running build script's output folder.
+pub fn write_output(name: &str, text: &str) {
+    let folder = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR for build scripts"));
+    fs::write(folder.join(name), text).expect("the output folder is writable");
+}
+
+fn data() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("data")
+}
+
+/// An entry is a line with the indented lines after it. Lines that start with `#` are comments.
+fn for_each_entry(file: &Path, mut parse: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    let text = fs::read_to_string(file).map_err(|error| format!("{}: {error}", file.display()))?;
+    let is_content = |(line, _): &(&str, u32)| !line.trim().is_empty() && !line.trim_start().starts_with('#');
+    let mut lines = text.lines().zip(1..).filter(is_content).peekable();
+    while let Some((first, number)) = lines.next() {
+        let mut entry = first.trim().to_owned();
+        while let Some((more, _)) = lines.next_if(|(line, _)| line.starts_with([' ', '\t'])) {
+            entry = format!("{entry} {}", more.trim());
+        }
+        parse(&entry).map_err(|mistake| format!("{}:{number}: {mistake}", file.display()))?;
+    }
+    Ok(())
+}
+
+fn join(items: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter(items).join(", ")
+}
