@@ -5,18 +5,26 @@
 //! registry of components. No process of a job outlives its launcher, and no file is created.
 
 mod events;
+pub mod info;
 mod node;
 mod output;
 pub mod run;
+pub mod wrapper;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use rmpi_base::{Result, error};
 
 /// Says something to the user in one write, so that it stays whole beside the ranks' output.
 fn say(program: &str, text: impl Display) {
     _ = io::stderr().write_all(format!("{program}: {text}\n").as_bytes());
+}
+
+/// A program's exit status. Its own errors are reported, and give 2.
+fn finish(program: &str, outcome: Result<u8>) -> ExitCode {
+    outcome.inspect_err(|error| say(program, error)).unwrap_or(2).into()
 }
 
 /// Prints an answer. A reader that has seen enough is no failure.

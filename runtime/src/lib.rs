@@ -9,6 +9,7 @@ pub mod comm;
 pub mod datatype;
 pub mod engine;
 pub mod errors;
+mod foreign;
 pub mod group;
 pub mod handle;
 pub mod info;

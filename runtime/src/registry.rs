@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use rmpi_mca::{Param, Registry};
 
 use crate::engine::LANES;
+use crate::foreign;
 
 pub(crate) static YIELD_WHEN_IDLE: Param<bool> = Param::new(
     "mpi_yield_when_idle",
@@ -22,6 +23,8 @@ pub(crate) static LANE_COUNT: Param<usize> = Param::new(
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
     params: vec![&YIELD_WHEN_IDLE, &LANE_COUNT],
+    foreign_components: foreign::COMPONENTS,
+    foreign_params: foreign::PARAMS,
     ..Registry::new(&[
         &rmpi_btl_self::COMPONENT,
         &rmpi_btl_sm::COMPONENT,

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 pub struct Exchange {
     visible: Vec<BTreeMap<String, Vec<u8>>>,
     staged: Vec<(u32, String, Vec<u8>)>,
+    forgotten: Vec<u32>,
     arrived: Vec<bool>,
     waiting: usize,
     least: u32,
@@ -14,7 +15,7 @@ pub struct Exchange {
 impl Exchange {
     pub fn new(size: usize) -> Self {
         let (visible, arrived) = (vec![BTreeMap::new(); size], vec![false; size]);
-        Self { visible, staged: Vec::new(), arrived, waiting: 0, least: u32::MAX }
+        Self { visible, staged: Vec::new(), forgotten: Vec::new(), arrived, waiting: 0, least: u32::MAX }
     }
 
     pub fn publish(&mut self, rank: u32, key: String, value: Vec<u8>) {
@@ -25,9 +26,9 @@ impl Exchange {
         self.visible.get(rank as usize)?.get(key).cloned()
     }
 
-    /// Drops what an earlier program of `rank` published.
+    /// Drops what an earlier program of `rank` published, at the next fence: until then its peers may need it.
     pub fn forget(&mut self, rank: u32) {
-        self.visible[rank as usize].clear();
+        self.forgotten.push(rank);
     }
 
     /// Returns the least vote if `rank` is the last to arrive.
@@ -37,6 +38,7 @@ impl Exchange {
         if self.waiting < self.arrived.len() {
             return None;
         }
+        self.forgotten.drain(..).for_each(|rank| self.visible[rank as usize].clear());
         for (rank, key, value) in self.staged.drain(..) {
             self.visible[rank as usize].insert(key, value);
         }

@@ -140,6 +140,9 @@ impl Server {
             }
         }
         let member = &mut self.members[rank as usize];
+        if member.ended && member.joined == 0 {
+            return Err(Failure::of_rank(rank, 1, " ended before its MPI program began; a wrapper must wait for it"));
+        }
         if member.holder.is_some() || member.ended {
             if !std::mem::replace(&mut self.told_of_child, true) {
                 say("rmpirun", format_args!("rank {rank} started another MPI program, which runs as a job of its own"));

@@ -21,10 +21,10 @@ pub unsafe fn prepare(options: &Options) -> Result<Environment> {
         // SAFETY: the caller is the only thread.
         unsafe { env::set_var(name, value) };
     }
-    let registry = &rmpi_mca::Registry::default();
+    let registry = rmpi_runtime::registry();
     let flags: Vec<_> = options.params.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
     let settings = Settings::load_with(registry, &flags)?;
-    settings.warnings().iter().for_each(|warning| say("rmpirun: warning", warning));
+    options.warnings.iter().chain(settings.warnings()).for_each(|warning| say("rmpirun: warning", warning));
 
     let mut environment: Environment = env::vars_os().collect();
     let specs = if flags.is_empty() { Vec::new() } else { registry.specs() };

@@ -9,7 +9,7 @@ use rmpi_mca::suggestion;
 use rmpi_topology::{Binding, Level};
 
 use super::options::{Command, Options};
-use crate::{host_name, say};
+use crate::host_name;
 
 /// The most ranks on one node.
 pub const RANK_LIMIT: usize = 8192;
@@ -81,7 +81,7 @@ pub static FLAGS: &[Flag] = flags! {
     "--allow-run-as-root" | "-genvall" | "-envall" => "Accepted; this is always so.",
         |_, _| {};
     "--prtemca" | "--pmixmca" ("NAME", "VALUE") => "Accepted, with a warning that it has no effect.",
-        |_, v| say("rmpirun: warning", format_args!("{} has no effect: rmpirun uses neither PRRTE nor PMIx", v[0].display()));
+        |o, v| o.warnings.push(format!("{} has no effect: rmpirun uses neither PRRTE nor PMIx", v[0].display()));
     "--help" | "-h" => "Print this.",
         |o, _| o.instead = Some(Command::Help);
     "--version" | "-V" => "Print the version.",
@@ -149,7 +149,7 @@ fn export(options: &mut Options, word: &OsStr) -> Result<()> {
     match split_assignment(word) {
         (name, Some(value)) => list.push(variable(name, value)?),
         (name, None) if name.as_bytes().ends_with(b"*") || std::env::var_os(name).is_some() => {}
-        (name, None) => say("rmpirun: warning", format_args!("-x {}: there is no such variable", name.display())),
+        (name, None) => options.warnings.push(format!("-x {}: there is no such variable", name.display())),
     }
     Ok(())
 }

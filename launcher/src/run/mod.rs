@@ -12,7 +12,7 @@ use options::{Command, Options};
 use rmpi_base::Result;
 use rmpi_topology::Topology;
 
-use crate::{VERSION, node, print, say};
+use crate::{VERSION, finish, node, print, say};
 
 /// Runs `rmpirun`.
 ///
@@ -20,11 +20,7 @@ use crate::{VERSION, node, print, say};
 /// This changes the environment, so no other thread may be running.
 pub unsafe fn main() -> ExitCode {
     // SAFETY: the caller is the only thread.
-    let status = unsafe { run() }.unwrap_or_else(|error| {
-        say("rmpirun", error);
-        2
-    });
-    status.into()
+    finish("rmpirun", unsafe { run() })
 }
 
 unsafe fn run() -> Result<u8> {

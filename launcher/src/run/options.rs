@@ -50,6 +50,7 @@ pub struct Options {
     pub style: Style,
     pub stdin: Option<u32>,
     pub timeout: Option<Duration>,
+    pub warnings: Vec<String>,
 }
 
 impl Options {

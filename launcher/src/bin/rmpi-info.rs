@@ -1,0 +1,5 @@
+//! Shows rmpi's components and parameters, and this machine's topology.
+
+fn main() -> std::process::ExitCode {
+    rmpi_launcher::info::main()
+}

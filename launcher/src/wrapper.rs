@@ -1,0 +1,147 @@
+//! `rmpicc` and `rmpicxx`: a compiler, with the flags that find `mpi.h` and the library.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use rmpi_base::{Result, bail, error};
+
+use crate::{VERSION, finish, print};
+
+/// What differs between the wrappers.
+pub struct Language {
+    wrapper: &'static str,
+    name: &'static str,
+    compiler: &'static str,
+    /// MPICH's flag that names another compiler.
+    flag: &'static str,
+    /// The variables that name another compiler, the strongest first.
+    variables: [&'static str; 3],
+}
+
+/// `rmpicc`.
+pub const C: Language = Language {
+    wrapper: "rmpicc",
+    name: "C",
+    compiler: "cc",
+    flag: "-cc=",
+    variables: ["RMPI_CC", "OMPI_CC", "MPICH_CC"],
+};
+
+/// `rmpicxx`.
+pub const CXX: Language = Language {
+    wrapper: "rmpicxx",
+    name: "C++",
+    compiler: "c++",
+    flag: "-cxx=",
+    variables: ["RMPI_CXX", "OMPI_CXX", "MPICH_CXX"],
+};
+
+const LIBRARY: &str = "mpi_abi";
+const SONAME: &str = "libmpi_abi.so.1";
+/// The flags with which a compiler stops before linking.
+const NO_LINKING: &[&str] = &["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+
+/// Runs the wrapper for `language`.
+pub fn main(language: &Language) -> ExitCode {
+    finish(language.wrapper, wrap(language).map(|()| 0))
+}
+
+/// The folders of the header and of the library: beside the wrapper as built, or around it as installed.
+fn folders() -> Result<(PathBuf, PathBuf)> {
+    let own = env::current_exe().map_err(|cause| error!(Other, "cannot find its own executable: {cause}"))?;
+    let here = own.parent().unwrap_or(&own);
+    let prefix = here.parent().unwrap_or(here);
+    let layouts = [(here, here.to_owned()), (prefix, prefix.join("lib")), (prefix, prefix.join("lib64"))];
+    let found =
+        layouts.into_iter().find(|(root, lib)| root.join("include/mpi.h").exists() && lib.join(SONAME).exists());
+    found.map(|(root, lib)| (root.join("include"), lib)).ok_or_else(|| {
+        let (here, prefix) = (here.display(), prefix.display());
+        error!(
+            Other,
+            "mpi.h and {SONAME} are neither in {here} nor under {prefix}: build all of rmpi with `cargo build`"
+        )
+    })
+}
+
+fn prefixed(flag: &str, path: &Path) -> OsString {
+    [OsStr::new(flag), path.as_os_str()].into_iter().collect()
+}
+
+fn link_flags(lib: &Path) -> Vec<OsString> {
+    let mut flags = vec![prefixed("-L", lib)];
+    if lib.as_os_str().as_encoded_bytes().contains(&b',') {
+        flags.extend(["-Xlinker".into(), prefixed("-rpath=", lib)]);
+    } else {
+        flags.push(prefixed("-Wl,-rpath,", lib));
+    }
+    let plain = lib.join(format!("lib{LIBRARY}.so")).exists();
+    flags.push(if plain { format!("-l{LIBRARY}") } else { format!("-l:{SONAME}") }.into());
+    flags
+}
+
+fn wrap(language: &Language) -> Result<()> {
+    let mut compiler =
+        language.variables.iter().find_map(|name| env::var(name).ok().filter(|it| !it.trim().is_empty()));
+    let (mut question, mut arguments) = (None, Vec::new());
+    for argument in env::args_os().skip(1) {
+        let text = argument.to_str().unwrap_or_default();
+        let bare = text.strip_prefix("--").or(text.strip_prefix('-')).unwrap_or_default().replace('_', "-");
+        if let Some(named) = text.strip_prefix(language.flag).filter(|named| !named.trim().is_empty()) {
+            compiler = Some(named.to_owned());
+        } else if ["show", "showme", "compile-info", "link-info"].contains(&&*bare) || bare.starts_with("showme:") {
+            question = Some(bare);
+        } else {
+            arguments.push(argument);
+        }
+    }
+    let compiler = compiler.as_deref().unwrap_or(language.compiler);
+    let compiler: Vec<OsString> = compiler.split_whitespace().map(Into::into).collect();
+    let (include, lib) = folders()?;
+    let (compile, link) = (vec![prefixed("-I", &include)], link_flags(&lib));
+    let command = |links: bool| [&compiler[..], &compile, &arguments, if links { &link } else { &[] }].concat();
+    let may_link = !arguments.iter().any(|argument| NO_LINKING.iter().any(|flag| argument == flag));
+
+    let answer = match question.as_deref() {
+        None => {
+            // A library among the arguments would make `cc -v` try to link.
+            let is_input = |it: &OsString| !matches!(it.as_encoded_bytes(), [b'-', second, ..] if *second != b'l');
+            let command = command(may_link && arguments.iter().any(is_input));
+            let cause = Command::new(&command[0]).args(&command[1..]).exec();
+            bail!(
+                Other,
+                "cannot run {}: {cause}; {} names another compiler",
+                command[0].display(),
+                language.variables[0]
+            );
+        }
+        Some("show" | "showme") => command(may_link),
+        Some("compile-info") => command(false),
+        Some("link-info") => command(true),
+        Some("showme:command") => compiler,
+        Some("showme:compile") => compile,
+        Some("showme:link") => link,
+        Some("showme:incdirs") => vec![include.into()],
+        Some("showme:libdirs") => vec![lib.into()],
+        Some("showme:libs") => vec![LIBRARY.into()],
+        Some("showme:version") => {
+            return print(&format!("{}: {VERSION} (Language: {})\n", language.wrapper, language.name));
+        }
+        Some(other) => bail!(Arg, "--{other}: expected command, compile, link, incdirs, libdirs, libs or version"),
+    };
+    print(&(answer.iter().map(|word| quoted(&word.to_string_lossy())).collect::<Vec<_>>().join(" ") + "\n"))
+}
+
+/// `word` for a shell. CMake reads only double quotes, and only after the flag's own letters.
+fn quoted(word: &str) -> String {
+    if !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "_-+=/.,:@%".contains(it)) {
+        return word.to_owned();
+    }
+    let flag = ["-I", "-L", "-Wl,"].into_iter().find(|flag| word.starts_with(flag)).unwrap_or_default();
+    let escaped = ['\\', '"', '$', '`']
+        .iter()
+        .fold(word[flag.len()..].to_owned(), |text, &special| text.replace(special, &format!("\\{special}")));
+    format!("{flag}\"{escaped}\"")
+}
