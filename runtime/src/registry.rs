@@ -32,6 +32,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
         &rmpi_pml_ob1::COMPONENT,
         &rmpi_coll_basic::COMPONENT,
         &rmpi_coll_tuned::COMPONENT,
+        &rmpi_coll_sm::COMPONENT,
     ])
 });
 

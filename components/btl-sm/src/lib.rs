@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rmpi_base::{Peer, Result};
 use rmpi_btl::{Body, Btl, Copied, Direction, Header, Key, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake};
 use rmpi_mca::{Component, Param, Settings};
-use rmpi_shm::{Doorbell, Node, Reach};
+use rmpi_shm::{Doorbell, Methods, Node, Reach};
 
 use layout::{Layout, Shared};
 use ring::Channel;
@@ -97,7 +97,7 @@ impl Sm {
             limits: Limits { max_body, eager: settings.get(&EAGER_LIMIT) },
             layout,
             node,
-            reach: Reach::new(settings, node),
+            reach: Reach::new(Methods::new(settings), node),
         })
     }
 

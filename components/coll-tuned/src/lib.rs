@@ -74,6 +74,29 @@ impl Tuned {
         self.search(facts, |choice, _| choice.algorithm.unmet(facts).is_none())
     }
 
+    /// Whether the user has forced an algorithm for the call, or has given a rule that applies to it.
+    #[inline]
+    pub fn is_overridden<T: Team>(&self, peers: Peers<'_, T>, call: &Call) -> bool {
+        (!self.forced.is_empty() || self.rules.is_some()) && self.overrides(&Facts::of(peers, call))
+    }
+
+    fn overrides(&self, facts: &Facts) -> bool {
+        let built_in =
+            |reason: Reason| matches!(reason, Reason::Rule(rules, _) if std::ptr::eq(rules, Rules::built_in()));
+        self.search(facts, |choice, reason| !built_in(reason) && choice.algorithm.unmet(facts).is_none()).is_some()
+    }
+
+    /// Whether the call runs in two levels, so that [`Tuned::run_in_levels`] can take it.
+    pub fn has_levels<T: Team>(&self, peers: Peers<'_, T>, call: &Call) -> bool {
+        self.decide(&Facts::of(peers, call))
+            .is_some_and(|choice| matches!(choice.algorithm.method, table::Method::Hierarchical))
+    }
+
+    /// Runs a call that [has levels](Tuned::has_levels), with `near` for its steps within a node.
+    pub async fn run_in_levels<T: Team>(&self, near: &impl Complete, peers: Peers<'_, T>, call: &Call) -> Result<()> {
+        algorithms::hierarchical::run(near, self, peers, call).await
+    }
+
     /// The choice for a call and the reasons for it, in words.
     pub fn explain(&self, facts: &Facts) -> String {
         let mut text = String::new();

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use rmpi_base::{Result, error};
-use rmpi_datatype::{Buffer, Datatype, Kernel, Operation};
+use rmpi_datatype::{Buffer, Datatype, Kernel, Operation, Primitive, TypeClass};
 
 use crate::Scratch;
 
@@ -22,6 +22,7 @@ enum Kind {
     Predefined {
         kernel: Kernel,
         unit: u32,
+        primitive: Primitive,
     },
     User(Arc<User>),
 }
@@ -55,7 +56,11 @@ impl Reduction {
     pub fn predefined(operation: Operation, datatype: &Datatype) -> Result<Self> {
         let reduces = !matches!(operation, Operation::Replace | Operation::NoOp);
         let kind = datatype.uniform().filter(|_| reduces).and_then(|primitive| {
-            Some(Kind::Predefined { kernel: Kernel::find_packed(operation, primitive)?, unit: primitive.size() as u32 })
+            Some(Kind::Predefined {
+                kernel: Kernel::find_packed(operation, primitive)?,
+                unit: primitive.size() as u32,
+                primitive,
+            })
         });
         match kind {
             Some(kind) => Ok(Self(kind)),
@@ -85,6 +90,13 @@ impl Reduction {
             Kind::Predefined { .. } => true,
             Kind::User(user) => user.commutative,
         }
+    }
+
+    /// Whether the order of combining cannot change any bit of the result.
+    pub fn is_exact(&self) -> bool {
+        let rounds =
+            |primitive: Primitive| matches!(primitive.class(), TypeClass::Float | TypeClass::Complex | TypeClass::Pair);
+        matches!(self.0, Kind::Predefined { primitive, .. } if !rounds(primitive))
     }
 
     /// The kernel of a predefined operation, for packed elements of [`Reduction::unit`] bytes.
@@ -125,11 +137,11 @@ impl Reduction {
     fn apply(&self, left: &Buffer, right: &Buffer, out: &Buffer) {
         assert!(left.len() == out.len() && right.len() == out.len(), "operands of different lengths");
         match (&self.0, left.contiguous(), right.contiguous(), out.contiguous()) {
-            (Kind::Predefined { kernel, unit }, Some(left), Some(right), Some(to)) => {
+            (Kind::Predefined { kernel, unit, .. }, Some(left), Some(right), Some(to)) => {
                 // SAFETY: the buffers' promise, and all three have this length.
                 unsafe { kernel.apply(left, right, to, out.len() / *unit as usize) }
             }
-            (Kind::Predefined { kernel, unit }, ..) => apply_staged(*kernel, *unit as usize, left, right, out),
+            (Kind::Predefined { kernel, unit, .. }, ..) => apply_staged(*kernel, *unit as usize, left, right, out),
             (Kind::User(user), ..) => user.apply(left, right, out),
         }
     }

@@ -14,4 +14,4 @@ mod reach;
 pub use doorbell::{Doorbell, Ticket};
 pub use heap::{Block, Location};
 pub use node::{Desk, Extent, Mapping, Node, PLOTS};
-pub use reach::{Address, HUGE_PAGES, Reach, SINGLE_COPY};
+pub use reach::{Address, HUGE_PAGES, Methods, Reach, SINGLE_COPY};

@@ -1,6 +1,7 @@
 //! The node's file, its extents and their mappings.
 
 use std::os::fd::BorrowedFd;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
@@ -12,6 +13,7 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::doorbell::Doorbell;
 use crate::heap::Heap;
+use crate::huge::HugePages;
 
 /// How many extents the ranks can find without telling each other: see [`Node::plot`].
 pub const PLOTS: usize = 8;
@@ -54,6 +56,7 @@ pub struct Node {
     front: Mapping,
     index: usize,
     pub(crate) heap: Heap,
+    pub(crate) huge_pages: Mutex<HugePages>,
 }
 
 impl Mapping {
@@ -82,7 +85,13 @@ impl Node {
         let index = job.local_index(job.me).ok_or_else(|| error!(Intern, "rank {} is not on its own node", job.me))?;
         let front = Extent { offset: 0, len: front_len(job) };
         extend(boot.node_memory(), front.len as u64)?;
-        let node = Self { boot, front: map(boot.node_memory(), front)?, index, heap: Heap::default() };
+        let node = Self {
+            boot,
+            front: map(boot.node_memory(), front)?,
+            index,
+            heap: Heap::default(),
+            huge_pages: Mutex::default(),
+        };
         let desk = node.desk(index);
         desk.secret_at.store(job.secret.as_ptr().expose_provenance() as u64, Ordering::Relaxed);
         desk.pid.store(std::process::id(), Ordering::Release);

@@ -9,7 +9,6 @@ use rmpi_mca::{Enum, Param, Settings};
 use rustc_hash::FxHashMap;
 
 use crate::copy::overwrite;
-use crate::huge::HugePages;
 use crate::node::{Extent, Mapping, Node};
 
 /// How the private memory of another rank is reached.
@@ -105,53 +104,75 @@ type SystemCall = unsafe extern "C" fn(
     libc::c_ulong,
 ) -> isize;
 
+/// What the parameters allow a [`Reach`].
+#[derive(Clone, Copy, Debug)]
+pub struct Methods {
+    attach: bool,
+    huge_pages: bool,
+}
+
+impl Methods {
+    /// Reads the parameters.
+    pub fn new(settings: &Settings) -> Self {
+        Self { attach: settings.get(&SINGLE_COPY) == Mechanism::Cma, huge_pages: settings.get(&HUGE_PAGES) }
+    }
+}
+
 /// Reaches the memory of the other ranks, which it names by their position on the node.
 pub struct Reach {
     node: &'static Node,
-    mechanism: Mechanism,
+    methods: Methods,
     attach: Vec<Attach>,
     invited: bool,
     mappings: FxHashMap<Extent, Mapping>,
-    huge_pages: Option<HugePages>,
 }
 
 impl Reach {
     /// Makes no system call until it is used.
-    pub fn new(settings: &Settings, node: &'static Node) -> Self {
-        let mechanism = settings.get(&SINGLE_COPY);
-        let first = if mechanism == Mechanism::Cma { Attach::Untried } else { Attach::Denied };
-        let (attach, huge_pages) =
-            (vec![first; node.job().neighbours.len()], settings.get(&HUGE_PAGES).then(HugePages::default));
-        Self { node, mechanism, attach, invited: false, mappings: FxHashMap::default(), huge_pages }
+    pub fn new(methods: Methods, node: &'static Node) -> Self {
+        let attach = vec![if methods.attach { Attach::Untried } else { Attach::Denied }; node.job().neighbours.len()];
+        Self { node, methods, attach, invited: false, mappings: FxHashMap::default() }
+    }
+
+    /// The name of `len` bytes of this rank, if they are on the shared heap.
+    pub fn locate(&mut self, base: *const u8, len: usize) -> Option<Address> {
+        self.trim();
+        self.node.locate(base, len).map(Address::Shared)
+    }
+
+    fn trim(&mut self) {
+        if self.mappings.len() > MAPPINGS {
+            self.mappings.clear();
+        }
     }
 
     /// The name under which others may reach `len` bytes of this rank, for one transfer.
     pub fn offer(&mut self, base: *const u8, len: usize) -> Option<Address> {
-        if let Some(location) = self.node.locate(base, len) {
-            return Some(Address::Shared(location));
+        if let Some(shared) = self.locate(base, len) {
+            return Some(shared);
         }
-        if self.mechanism == Mechanism::None {
+        if !self.methods.attach {
             return None;
         }
         if !std::mem::replace(&mut self.invited, true) {
             invite_siblings();
         }
         let address = base.expose_provenance();
-        Some(Address::Private { address, huge: self.huge_pages.as_mut().is_some_and(|pages| pages.note(address, len)) })
+        let huge =
+            self.methods.huge_pages && self.node.huge_pages.lock().is_ok_and(|mut pages| pages.note(address, len));
+        Some(Address::Private { address, huge })
     }
 
     /// Whether a copy from or to `address` is expected to work.
     pub fn allowed(&mut self, rank: usize, address: Address) -> bool {
+        self.trim();
         matches!(address, Address::Shared(_)) || self.pid(rank).is_some()
     }
 
-    /// The local address of memory in the shared heap. It is valid until the next call.
+    /// The local address of memory in the shared heap. It is valid until any other method is called.
     pub fn mapped(&mut self, address: Address) -> Option<*mut u8> {
         let Address::Shared(crate::Location { extent, offset }) = address else { return None };
         if !self.mappings.contains_key(&extent) {
-            if self.mappings.len() == MAPPINGS {
-                self.mappings.clear();
-            }
             self.mappings.insert(extent, self.node.map(extent).ok()?);
         }
         Some(self.mappings[&extent].base().wrapping_add(offset))

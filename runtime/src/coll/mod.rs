@@ -6,6 +6,7 @@ mod check;
 mod messages;
 mod plain;
 mod selection;
+mod shared;
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,6 +38,7 @@ const LAST_TAG: Tag = Tag(2 * TAGS);
 pub(crate) struct State {
     calls: AtomicU32,
     persistent: AtomicU32,
+    shared: rmpi_coll_sm::Shared,
     nodes: OnceLock<Option<Box<Nodes>>>,
     /// A collective, and the module that runs it whatever the priorities say.
     forced: OnceLock<Box<(Function, Tuned)>>,

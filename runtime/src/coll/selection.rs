@@ -5,13 +5,16 @@ use rmpi_coll::{Call, Complete, Form, Module, Outcome, Peers};
 use rmpi_coll_basic::Basic;
 use rmpi_coll_tuned::Tuned;
 use rmpi_mca::Settings;
+use rmpi_shm::Node;
 
 use super::messages::Messages;
+use super::shared;
 use crate::comm::Comm;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Component {
     Basic,
+    Sm,
     Tuned,
 }
 
@@ -19,12 +22,14 @@ pub(crate) struct Selection {
     /// The highest priority first.
     order: Vec<Component>,
     tuned: Tuned,
+    sm: rmpi_coll_sm::Config,
 }
 
 impl Selection {
-    pub fn new(settings: &Settings) -> Result<Self> {
+    pub fn new(settings: &Settings, node: &'static Node, polite: bool) -> Result<Self> {
         let known = |component: &rmpi_mca::Component| match component.name {
             "basic" => Some(Component::Basic),
+            "sm" => Some(Component::Sm),
             "tuned" => Some(Component::Tuned),
             _ => None,
         };
@@ -34,7 +39,7 @@ impl Selection {
         }
         // One write, so that the lines of different ranks stay whole.
         let tuned = Tuned::new(settings, |line| eprint!("{}", ["rmpi: ", line, "\n"].concat()))?;
-        Ok(Self { order, tuned })
+        Ok(Self { order, tuned, sm: rmpi_coll_sm::Config::new(settings, node, polite) })
     }
 
     pub fn tuned(&self) -> &Tuned {
@@ -49,6 +54,7 @@ impl Selection {
         for component in &self.order {
             let outcome = match component {
                 Component::Basic => Basic.offer(peers, call, form).await?,
+                Component::Sm => shared::offer(&self.sm, &self.tuned, comm, peers, call, form).await?,
                 Component::Tuned => self.tuned.offer(peers, call, form).await?,
             };
             if outcome == Outcome::Done {

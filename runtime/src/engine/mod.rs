@@ -79,8 +79,9 @@ impl Engine {
         if boot.is_singleton() {
             settings.warnings().iter().for_each(|warning| eprintln!("rmpi: {warning}"));
         }
-        let collectives = Selection::new(&settings)?;
         let node: &Node = Box::leak(Box::new(Node::open(boot)?));
+        let polite = job.crowded() || settings.get(&YIELD_WHEN_IDLE);
+        let collectives = Selection::new(&settings, node, polite)?;
         let selected = settings.select("btl");
         let place = |name| selected.iter().position(|component| component.name == name);
         let use_sm = place("sm").is_some_and(|sm| place("ofi").is_none_or(|ofi| sm < ofi)) && job.neighbours.len() > 1;
@@ -96,7 +97,6 @@ impl Engine {
             lanes => lanes,
         };
         let lanes = boot.fence(wanted.clamp(1, LANES) as u32)? as usize;
-        let polite = job.crowded() || settings.get(&YIELD_WHEN_IDLE);
         for index in 0..lanes {
             let sm = use_sm.then(|| Sm::open(&settings, node, index)).transpose()?;
             let doorbell = &node.desk(node.index()).doorbell;

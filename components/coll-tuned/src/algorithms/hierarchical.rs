@@ -9,7 +9,13 @@ use rmpi_datatype::Buffer;
 
 use super::barrier::fan_in;
 
-pub(super) async fn run<T: Team>(steps: &impl Complete, peers: Peers<'_, T>, call: &Call) -> Result<()> {
+/// `near` runs the steps within a node, and `far` the one among the leaders.
+pub(crate) async fn run<T: Team>(
+    near: &impl Complete,
+    far: &impl Complete,
+    peers: Peers<'_, T>,
+    call: &Call,
+) -> Result<()> {
     let nodes = peers.nodes().expect("the algorithm needs several nodes");
     let root = match call {
         Call::Bcast(_, root) | Call::Reduce(_, root) => root.index(),
@@ -31,18 +37,18 @@ pub(super) async fn run<T: Team>(steps: &impl Complete, peers: Peers<'_, T>, cal
         Call::Reduce(args, _) => {
             let len = if across.is_some() { args.input().len() } else { 0 };
             let ours = if peers.rank() == root { args.recv.clone() } else { args.op.scratch(&mut scratch, len)? };
-            steps.run(within, &reduce_call(args.input(), &ours, &args.op, position, leader)).await?;
+            near.run(within, &reduce_call(args.input(), &ours, &args.op, position, leader)).await?;
             (reduce_call(&ours, &ours, &args.op, node, root_node), None)
         }
         Call::Allreduce(args) => {
-            steps.run(within, &reduce_call(args.input(), &args.recv, &args.op, position, leader)).await?;
+            near.run(within, &reduce_call(args.input(), &args.recv, &args.op, position, leader)).await?;
             (Call::Allreduce(Reduce { send: None, ..args.clone() }), Some(args.recv.clone()))
         }
         Call::Allgather(args @ Gather { recv: Blocks::Even { all, each }, .. }) => {
             let blocks = |node: usize| all.slice(leaders[node] as usize * each, nodes.members(node).len() * each);
             let send = if across.is_some() { args.send.clone() } else { Some(args.own(peers.rank())) };
             let recv = Blocks::Even { all: blocks(node), each: *each };
-            steps.run(within, &Call::Gather(Gather { send, recv }, Root::at(leader))).await?;
+            near.run(within, &Call::Gather(Gather { send, recv }, Root::at(leader))).await?;
             let recv = Blocks::Listed((0..across.map_or(0, |across| across.size())).map(blocks).collect());
             (Call::Allgatherv(Gather { send: None, recv }), Some(all.clone()))
         }
@@ -52,10 +58,10 @@ pub(super) async fn run<T: Team>(steps: &impl Complete, peers: Peers<'_, T>, cal
         }
     };
     if let Some(across) = across {
-        steps.run(across, &top).await?;
+        far.run(across, &top).await?;
     }
     match result {
-        Some(result) => steps.run(within, &Call::Bcast(result, Root::at(leader))).await,
+        Some(result) => near.run(within, &Call::Bcast(result, Root::at(leader))).await,
         None => Ok(()),
     }
 }

@@ -7,7 +7,7 @@ mod barrier;
 mod bcast;
 mod gather;
 mod halving;
-mod hierarchical;
+pub(crate) mod hierarchical;
 mod reduce;
 mod scan;
 mod tree;
@@ -31,7 +31,7 @@ pub(crate) async fn run<T: Team>(
     let method = choice.algorithm.method;
     match (call, method) {
         (_, Linear) => Basic.run(peers, call).await?,
-        (_, Hierarchical) => Box::pin(hierarchical::run(steps, peers, call)).await?,
+        (_, Hierarchical) => Box::pin(hierarchical::run(steps, steps, peers, call)).await?,
 
         (Call::Barrier, Ring) => barrier::double_ring(peers).await,
         (Call::Barrier, Binomial) => barrier::tree(peers).await,

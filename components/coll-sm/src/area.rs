@@ -1,0 +1,284 @@
+//! A communicator's shared memory, and the steps that all collectives are made of.
+//!
+//! Every rank goes through the same numbered steps. In a step it may post data into its own region, and read what
+//! others have posted. Each rank publishes the last step that it has finished, and a poster reuses a place only once
+//! all ranks have finished the step that used it before. That also bounds how far a root runs ahead.
+
+use std::future::poll_fn;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::task::Poll;
+
+use rmpi_datatype::Buffer;
+use rmpi_shm::{Doorbell, Reach};
+
+use crate::setup::Lease;
+use crate::tree::Tree;
+
+/// Keeps apart what different ranks write, even from processors that fetch lines in pairs.
+const APART: usize = 128;
+/// The front of the area: a count of its users, a flag of ranks that wait for room, and the line of a pair.
+const USERS_AT: usize = 0;
+const STARVED_AT: usize = APART;
+const PAIR_AT: usize = 2 * APART;
+const FRONT: usize = 4096;
+/// A rank's region: its finished step, a flag line for each of the last steps, and a ring of bytes.
+const DEPTH: usize = 16;
+const RING_AT: usize = 4096;
+const RING: usize = 1 << 20;
+const REGION: usize = RING_AT + RING;
+
+/// Data up to this length shares the line of its flag.
+const INLINE: usize = 56;
+/// The most data of one step. A rank can always post while the step before is still being read.
+pub(crate) const LONGEST: usize = RING / 4;
+/// The most data of a step in the line that two ranks share.
+pub(crate) const PAIR_BYTES: usize = 8;
+/// How often a blocking call looks at a flag before it lets the progress engine run.
+const SPINS: usize = 2048;
+
+/// The bytes of an area for `ranks` ranks.
+pub(crate) fn len(ranks: usize) -> usize {
+    FRONT + ranks * REGION
+}
+
+/// The number of ranks that have yet to leave the area at `base`.
+///
+/// # Safety
+/// `base` is a mapped area, and stays so while the result is used.
+pub(crate) unsafe fn users<'a>(base: *mut u8) -> &'a AtomicU64 {
+    // SAFETY: the caller's promise.
+    unsafe { AtomicU64::from_ptr(base.add(USERS_AT).cast()) }
+}
+
+/// Where one step lies in each rank's region.
+#[derive(Clone, Copy)]
+pub(crate) struct Step {
+    number: u64,
+    len: usize,
+    flag: usize,
+    data: usize,
+    stride: usize,
+    /// All ranks must have finished this step before it is posted.
+    after: u64,
+}
+
+/// How many different marks one step has.
+const MARKS: u64 = 1 << 16;
+
+impl Step {
+    /// What a rank's flag says once it has posted: the step, and a check on its length.
+    #[inline(always)]
+    fn mark(self) -> u64 {
+        self.number * MARKS + self.len as u64 % (MARKS - 1)
+    }
+}
+
+/// One rank's view of the area.
+pub(crate) struct Area {
+    base: *mut u8,
+    pub me: usize,
+    pub ranks: usize,
+    pub spins: bool,
+    /// Another rank has posted a step with a different length.
+    pub disagreement: bool,
+    pub tree: Tree,
+    steps: u64,
+    pair_steps: u64,
+    /// All ranks are known to have finished this step.
+    settled: u64,
+    /// How many bytes of the ring have been used in all, now and at the start of each of the last steps.
+    cursor: u64,
+    starts: [u64; DEPTH],
+    /// The last step whose bytes the cursor has run over.
+    overrun: u64,
+    doorbells: Vec<&'static Doorbell>,
+    pub reach: Reach,
+    _lease: Lease,
+}
+
+// SAFETY: the pointer leads into the mapping that the lease owns.
+unsafe impl Send for Area {}
+
+impl Area {
+    pub fn new(lease: Lease, me: usize, doorbells: Vec<&'static Doorbell>, tree: Tree, reach: Reach) -> Self {
+        Self {
+            base: lease.base(),
+            me,
+            ranks: doorbells.len(),
+            spins: false,
+            disagreement: false,
+            tree,
+            steps: 0,
+            pair_steps: 0,
+            settled: 0,
+            cursor: 0,
+            starts: [0; DEPTH],
+            overrun: 0,
+            doorbells,
+            reach,
+            _lease: lease,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_pair(&self) -> bool {
+        self.ranks == 2
+    }
+
+    /// The other ranks, starting behind this one so that they do not all read the same rank at once.
+    pub fn others(&self) -> impl Iterator<Item = usize> + use<> {
+        (self.me + 1..self.ranks).chain(0..self.me)
+    }
+
+    #[inline(always)]
+    fn word(&self, at: usize) -> &AtomicU64 {
+        // SAFETY: every offset is that of an aligned word within the area.
+        unsafe { AtomicU64::from_ptr(self.base.add(at).cast()) }
+    }
+
+    /// The next step, in which a rank posts at most `len` bytes.
+    #[inline]
+    pub fn next(&mut self, len: usize) -> Step {
+        self.steps += 1;
+        let (number, slot) = (self.steps, self.steps as usize % DEPTH);
+        let flag = FRONT + (1 + slot) * APART;
+        self.overrun = self.overrun.max(number.saturating_sub(DEPTH as u64));
+        self.starts[slot] = self.cursor;
+        let data = if len <= INLINE { flag + 8 } else { FRONT + RING_AT + self.take_bytes(len) };
+        Step { number, len, flag, data, stride: REGION, after: self.overrun }
+    }
+
+    fn take_bytes(&mut self, len: usize) -> usize {
+        assert!(len <= LONGEST);
+        if self.cursor as usize % RING + len > RING {
+            self.cursor = self.cursor.next_multiple_of(RING as u64);
+        }
+        self.starts[self.steps as usize % DEPTH] = self.cursor;
+        let at = self.cursor as usize % RING;
+        self.cursor += len.next_multiple_of(APART) as u64;
+        while self.starts[(self.overrun + 1) as usize % DEPTH] + (RING as u64) < self.cursor {
+            self.overrun += 1;
+        }
+        at
+    }
+
+    /// The next step in the line that two ranks share, once it may be posted. Both ranks post in each of these, and
+    /// none is finished. Whoever fetches the line gets the other's data with it, so a step costs at most one transfer.
+    #[inline(always)]
+    pub fn next_in_pair(&mut self, len: usize) -> (Step, impl Future<Output = u64> + use<>) {
+        let step = |number: u64| {
+            let flag = PAIR_AT + number as usize % 2 * 16;
+            Step { number, len, flag, data: flag + 8, stride: 32, after: 0 }
+        };
+        self.pair_steps += 1;
+        (step(self.pair_steps), self.flag(step(self.pair_steps - 1), 1 - self.me))
+    }
+
+    /// Waits until this rank may write its data of `step`.
+    #[inline]
+    pub fn room(&mut self, step: Step) -> impl Future<Output = ()> {
+        poll_fn(
+            move |_| {
+                if step.after <= self.settled || self.look_for_room(step) { Poll::Ready(()) } else { Poll::Pending }
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn look_for_room(&mut self, step: Step) -> bool {
+        self.settled = (0..self.ranks).map(|rank| self.word(FRONT + rank * REGION).load(Acquire)).min().unwrap_or(0);
+        let starved = self.word(STARVED_AT);
+        if step.after > self.settled && starved.load(Relaxed) == 0 {
+            starved.store(1, Relaxed);
+        }
+        step.after <= self.settled
+    }
+
+    /// The first byte of `rank`'s data in `step`.
+    #[inline(always)]
+    pub fn data(&self, step: Step, rank: usize) -> *mut u8 {
+        self.base.wrapping_add(step.data + rank * step.stride)
+    }
+
+    /// Copies `len` bytes of `from` to `at` bytes into this rank's data, for which there is room. A program may send less
+    /// than its peers receive.
+    #[inline(always)]
+    pub fn write(&self, step: Step, at: usize, from: &Buffer, offset: usize, len: usize) {
+        let len = len.min(from.len().saturating_sub(offset));
+        let to = self.data(step, self.me).wrapping_add(at);
+        // SAFETY: the step was made for this many bytes, and nobody reads them before they are posted.
+        unsafe {
+            match from.contiguous() {
+                Some(from) => rmpi_shm::copy::overwrite(from.wrapping_add(offset), to, len),
+                None => from.pack(offset, to, len),
+            }
+        }
+    }
+
+    /// Copies `len` bytes, from `at` bytes into the data that `rank` has posted, to `offset` in `to`.
+    #[inline(always)]
+    pub fn read(&self, step: Step, rank: usize, at: usize, to: &Buffer, offset: usize, len: usize) {
+        assert!(offset + len <= to.len());
+        // SAFETY: the step was made for this many bytes, and they stay until this rank finishes it.
+        unsafe { to.unpack(offset, self.data(step, rank).wrapping_add(at), len) }
+    }
+
+    /// Publishes this rank's data, and wakes its readers.
+    #[inline(always)]
+    pub fn post(&self, step: Step, readers: impl IntoIterator<Item = usize>) {
+        self.word(step.flag + self.me * step.stride).store(step.mark(), Release);
+        readers.into_iter().for_each(|reader| self.doorbells[reader].ring());
+    }
+
+    /// Waits until `rank` has posted.
+    #[inline(always)]
+    pub async fn posted(&mut self, step: Step, rank: usize) {
+        self.disagreement |= self.flag(step, rank).await != step.mark();
+    }
+
+    #[inline(always)]
+    fn flag(&self, step: Step, rank: usize) -> impl Future<Output = u64> + use<> {
+        let (flag, mut spins) = (
+            self.word(step.flag + rank * step.stride).as_ptr().expose_provenance(),
+            if self.spins { SPINS } else { 0 },
+        );
+        poll_fn(move |_| {
+            // SAFETY: the future is awaited while the area is borrowed.
+            let flag = unsafe { AtomicU64::from_ptr(std::ptr::with_exposed_provenance_mut(flag)) };
+            loop {
+                let mark = flag.load(Acquire);
+                if mark >= step.number * MARKS {
+                    return Poll::Ready(mark);
+                }
+                let Some(left) = spins.checked_sub(1) else { return Poll::Pending };
+                spins = left;
+            }
+        })
+    }
+
+    /// Waits until all other ranks have posted.
+    #[inline]
+    pub async fn all_posted(&mut self, step: Step) {
+        for rank in self.others() {
+            self.posted(step, rank).await;
+        }
+    }
+
+    /// Notes that every rank has finished all steps before `step`, which saves looking.
+    #[inline]
+    pub fn all_reached(&mut self, step: Step) {
+        self.settled = self.settled.max(step.number - 1);
+    }
+
+    /// Says that this rank reads nothing more of `step`, or of any step before it.
+    #[inline]
+    pub fn finish(&self, step: Step) {
+        self.word(FRONT + self.me * REGION).store(step.number, Release);
+        let starved = self.word(STARVED_AT);
+        if starved.load(Relaxed) != 0 {
+            starved.store(0, Relaxed);
+            self.others().for_each(|rank| self.doorbells[rank].ring());
+        }
+    }
+}

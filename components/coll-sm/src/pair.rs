@@ -1,0 +1,62 @@
+//! The smallest collectives of two ranks, in one cache line that both share.
+
+use rmpi_coll::Call;
+
+use crate::area::{Area, PAIR_BYTES};
+
+/// Runs a call of at most [`PAIR_BYTES`] bytes.
+#[inline(always)]
+pub(crate) async fn run(area: &mut Area, call: &Call) {
+    let (me, other, len) = (area.me, 1 - area.me, call.bytes(area.me, 2));
+    let (step, room) = area.next_in_pair(len);
+    room.await;
+    let reads = match call {
+        Call::Bcast(data, root) if root.index() == me => {
+            area.write(step, 0, data, 0, len);
+            false
+        }
+        Call::Allreduce(args) | Call::Reduce(args, _) => {
+            area.write(step, 0, args.input(), 0, len);
+            !matches!(call, Call::Reduce(_, root) if root.index() != me)
+        }
+        Call::Allgather(args) => {
+            area.write(step, 0, &args.own(me), 0, len);
+            true
+        }
+        Call::Alltoall(args) => {
+            area.write(step, 0, &args.send.as_ref().unwrap_or(&args.recv).block(other), 0, len);
+            true
+        }
+        _ => true,
+    };
+    area.post(step, [other]);
+    if !reads {
+        return;
+    }
+    area.posted(step, other).await;
+    match call {
+        Call::Bcast(data, _) => area.read(step, other, 0, data, 0, len),
+        Call::Allreduce(args) | Call::Reduce(args, _) => {
+            let (mut result, kernel) = ([0; PAIR_BYTES], args.op.kernel().expect("the call suits the component"));
+            // SAFETY: both operands, the result and the receive buffer have `len` bytes.
+            unsafe {
+                kernel.apply(
+                    area.data(step, 0),
+                    area.data(step, 1),
+                    result.as_mut_ptr(),
+                    usize::from(len as u8 / args.op.unit() as u8),
+                );
+                args.recv.unpack(0, result.as_ptr(), len);
+            }
+        }
+        Call::Allgather(args) => {
+            area.read(step, other, 0, &args.recv.block(other), 0, len);
+            args.keep_own(me);
+        }
+        Call::Alltoall(args) => {
+            area.read(step, other, 0, &args.recv.block(other), 0, len);
+            args.send.iter().for_each(|send| args.recv.block(me).copy_from(&send.block(me)));
+        }
+        _ => {}
+    }
+}

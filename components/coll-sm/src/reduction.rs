@@ -1,0 +1,288 @@
+//! Barriers and reductions. Operands are combined where they lie in the area, in an order that all ranks share.
+
+use rmpi_base::{Result, error};
+use rmpi_coll::{Cuts, Outcome, Reduce, Scratch};
+use rmpi_datatype::{Buffer, Kernel};
+use rmpi_shm::Address;
+
+use crate::area::{Area, LONGEST, Step};
+use crate::movement::pieces;
+
+/// Up to this length, reading every operand whole costs less than a second step.
+const SMALL: usize = 2 << 10;
+/// From this length on, it pays to ask whether the buffers can be reached directly.
+const DIRECT_FROM: usize = 128 << 10;
+/// Partial results of this length stay in the first-level cache.
+const STRIP: usize = 16 << 10;
+const PAIR_PIECE: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+struct Combiner {
+    kernel: Kernel,
+    unit: usize,
+}
+
+impl Combiner {
+    /// Combines `len` bytes of the operands, of which there are at least two, from left to right.
+    ///
+    /// # Safety
+    /// All have `len` bytes. `out` overlaps no operand, unless it is one of the first two.
+    #[inline]
+    unsafe fn fold(self, operands: impl Iterator<Item = *mut u8> + Clone, out: *mut u8, len: usize) {
+        for (offset, len) in pieces(len, self.whole(STRIP)) {
+            let (out, count) = (out.wrapping_add(offset), len / self.unit);
+            operands.clone().map(|operand| operand.wrapping_add(offset)).reduce(|left, right| {
+                // SAFETY: the caller's promise.
+                unsafe { self.kernel.apply(left, right, out, count) };
+                out
+            });
+        }
+    }
+
+    /// Like [`Combiner::fold`], into a range of a buffer of any layout.
+    #[inline]
+    unsafe fn fold_into(
+        self,
+        operands: impl Iterator<Item = *mut u8> + Clone,
+        to: &Buffer,
+        offset: usize,
+        len: usize,
+    ) -> Result<()> {
+        let mut scratch = Scratch::new();
+        // SAFETY: the caller's promise; the scratch has `len` bytes too.
+        unsafe {
+            if let Some(out) = to.contiguous() {
+                self.fold(operands, out.wrapping_add(offset), len);
+            } else if let Some(out) = scratch.bytes(len)?.contiguous() {
+                self.fold(operands, out, len);
+                to.unpack(offset, out, len);
+            }
+        }
+        Ok(())
+    }
+
+    /// The most bytes of whole elements within `len`.
+    #[inline]
+    fn whole(self, len: usize) -> usize {
+        if self.unit.is_power_of_two() { len & !(self.unit - 1) } else { len - len % self.unit }
+    }
+}
+
+pub(crate) async fn barrier(area: &mut Area) {
+    let up = area.next(0);
+    area.room(up).await;
+    gathered(area, up).await;
+    area.post(up, area.tree.above().iter().copied());
+    if area.tree.parent.is_none() {
+        top_posted(area, up).await;
+    }
+    descend(area, up, &Buffer::empty()).await;
+}
+
+/// Waits until the children have posted.
+async fn gathered(area: &mut Area, step: Step) {
+    for at in 0..area.tree.children.len() {
+        area.posted(step, area.tree.children[at]).await;
+    }
+}
+
+async fn top_posted(area: &mut Area, step: Step) {
+    for at in 0..area.tree.top.len() {
+        area.posted(step, area.tree.top[at]).await;
+    }
+}
+
+/// Hands what the top of the tree holds down to all ranks, after everyone has come `up`.
+async fn descend(area: &mut Area, up: Step, result: &Buffer) {
+    area.finish(up);
+    if !area.tree.is_flat() {
+        let down = area.next(result.len());
+        if let Some(parent) = area.tree.parent {
+            area.posted(down, parent).await;
+            area.read(down, parent, 0, result, 0, result.len());
+        }
+        if !area.tree.children.is_empty() {
+            area.room(down).await;
+            area.write(down, 0, result, 0, result.len());
+            area.post(down, area.tree.children.iter().copied());
+        }
+        area.finish(down);
+    }
+    area.all_reached(up);
+}
+
+/// A reduction to `root`, or to all ranks.
+#[inline]
+pub(crate) async fn reduce(area: &mut Area, args: &Reduce, root: Option<usize>) -> Result<Outcome> {
+    let combiner = Combiner { kernel: args.op.kernel().expect("the call suits the component"), unit: args.op.unit() };
+    let len = args.input().len();
+    if len <= SMALL {
+        through_tree(area, args, root, combiner).await?;
+        return Ok(Outcome::Done);
+    }
+    if len >= DIRECT_FROM
+        && let Some(outcome) = Box::pin(directly(area, args, root, combiner)).await?
+    {
+        return Ok(outcome);
+    }
+    if area.is_pair() {
+        by_swapping(area, args, root, combiner).await?;
+    } else {
+        Box::pin(in_shares(area, args, root, combiner)).await;
+    }
+    Ok(Outcome::Done)
+}
+
+async fn through_tree(area: &mut Area, args: &Reduce, root: Option<usize>, combiner: Combiner) -> Result<()> {
+    let len = args.input().len();
+    let up = area.next(len);
+    area.room(up).await;
+    area.write(up, 0, args.input(), 0, len);
+    if !area.tree.children.is_empty() {
+        gathered(area, up).await;
+        let operands = [&area.me].into_iter().chain(&area.tree.children).map(|&rank| area.data(up, rank));
+        // SAFETY: all have posted `len` bytes, and this rank's own come first.
+        unsafe { combiner.fold(operands, area.data(up, area.me), len) };
+    }
+    match root.filter(|_| area.tree.parent.is_none()) {
+        Some(root) => area.post(up, [root]),
+        None => area.post(up, area.tree.above().iter().copied()),
+    }
+    if root.map_or(area.tree.parent.is_none(), |root| root == area.me) {
+        top_posted(area, up).await;
+        // SAFETY: all have posted `len` bytes, and the receive buffer lies elsewhere.
+        unsafe { combiner.fold_into(area.tree.top.iter().map(|&rank| area.data(up, rank)), &args.recv, 0, len)? };
+    }
+    match root {
+        Some(_) => area.finish(up),
+        None => descend(area, up, &args.recv).await,
+    }
+    Ok(())
+}
+
+/// Two ranks: whoever needs the result reads the other's operand, so the data crosses once.
+async fn by_swapping(area: &mut Area, args: &Reduce, root: Option<usize>, combiner: Combiner) -> Result<()> {
+    let (me, other, input) = (area.me, 1 - area.me, args.input());
+    // With one reader, smaller pieces let it start while the other rank still writes.
+    let piece = if root.is_some() { (input.len() / 4).clamp(8 << 10, PAIR_PIECE) } else { PAIR_PIECE };
+    for (offset, len) in pieces(input.len(), combiner.whole(piece)) {
+        let step = area.next(len);
+        if root != Some(me) || input.contiguous().is_none() {
+            area.room(step).await;
+            area.write(step, 0, input, offset, len);
+            area.post(step, [other]);
+        }
+        if root != Some(other) {
+            area.posted(step, other).await;
+            area.all_reached(step);
+            let mut operands = [0, 1].map(|rank| area.data(step, rank));
+            operands[me] = input.contiguous().map_or(operands[me], |input| input.wrapping_add(offset));
+            // SAFETY: both have `len` bytes, and the result lands on this rank's operand or apart from it.
+            unsafe { combiner.fold_into(operands.into_iter(), &args.recv, offset, len)? };
+        }
+        area.finish(step);
+    }
+    Ok(())
+}
+
+/// Each rank reduces its share of every piece, and posts the result for those who need it.
+async fn in_shares(area: &mut Area, args: &Reduce, root: Option<usize>, combiner: Combiner) {
+    let (me, ranks, input) = (area.me, area.ranks, args.input());
+    for (offset, len) in pieces(input.len(), combiner.whole(LONGEST)) {
+        let shares = Cuts::balanced(len, combiner.unit, ranks);
+        let (share, operands) = (shares.part(me), area.next(len));
+        area.room(operands).await;
+        // Nobody else reads this rank's own share, so it stays where it is if it can.
+        let kept = if input.contiguous().is_some() { share.clone() } else { 0..0 };
+        area.write(operands, 0, input, offset, kept.start);
+        area.write(operands, kept.end, input, offset + kept.end, len - kept.end);
+        area.post(operands, area.others());
+        area.all_posted(operands).await;
+        area.all_reached(operands);
+
+        let results = area.next(shares.part(0).len());
+        area.room(results).await;
+        let operand = |rank| match input.contiguous().filter(|_| rank == me) {
+            Some(own) => own.wrapping_add(offset + share.start),
+            None => area.data(operands, rank).wrapping_add(share.start),
+        };
+        // SAFETY: every rank has posted the share, and the result has a place of its own.
+        unsafe { combiner.fold((0..ranks).map(operand), area.data(results, me), share.len()) };
+        area.finish(operands);
+        area.post(results, area.others().filter(|&rank| root.is_none_or(|root| root == rank)));
+        if root.is_none_or(|root| root == me) {
+            for rank in [me].into_iter().chain(area.others()) {
+                area.posted(results, rank).await;
+                area.read(results, rank, 0, &args.recv, offset + shares.start(rank), shares.part(rank).len());
+            }
+        }
+        area.finish(results);
+    }
+}
+
+/// The ranks show each other their buffers. If all are on the shared heap, each rank reduces its share from buffer to
+/// buffer. If two ranks can copy each other's operand quickly, messages do that. `None` means neither.
+async fn directly(area: &mut Area, args: &Reduce, root: Option<usize>, combiner: Combiner) -> Result<Option<Outcome>> {
+    type Shown = [[u64; 3]; 2];
+    const UNREACHABLE: Address = Address::Private { address: 0, huge: false };
+
+    let (len, ranks, needs_result) = (args.input().len(), area.ranks, |rank| root.is_none_or(|root| root == rank));
+    let shown = area.next(size_of::<Shown>());
+    area.room(shown).await;
+    let input = args
+        .input()
+        .contiguous()
+        .and_then(|base| if ranks == 2 { area.reach.offer(base, len) } else { area.reach.locate(base, len) });
+    let output = args.recv.contiguous().filter(|_| needs_result(area.me)).and_then(|base| area.reach.locate(base, len));
+    // SAFETY: the step has room for it, at an aligned place.
+    unsafe {
+        area.data(shown, area.me).cast::<Shown>().write([input, output].map(|at| at.unwrap_or(UNREACHABLE).words()))
+    };
+    area.post(shown, area.others());
+    area.all_posted(shown).await;
+    // SAFETY: every rank has posted it.
+    let (inputs, outputs): (Vec<_>, Vec<_>) = (0..ranks)
+        .map(|rank| unsafe { area.data(shown, rank).cast::<Shown>().read() }.map(Address::from_words).into())
+        .unzip();
+    area.all_reached(shown);
+    area.finish(shown);
+    let receivers = || (0..ranks).filter(|&rank| needs_result(rank));
+    if !inputs.iter().copied().chain(receivers().map(|rank| outputs[rank])).all(|at| matches!(at, Address::Shared(_))) {
+        return Ok((ranks == 2 && inputs.iter().all(|at| at.is_fast())).then_some(Outcome::Declined));
+    }
+
+    let ended = area.next(0);
+    area.room(ended).await;
+    let result = reduce_share(area, args, combiner, &inputs, receivers().map(|rank| (rank, outputs[rank])));
+    area.post(ended, area.others());
+    area.all_posted(ended).await;
+    area.finish(ended);
+    result.map(|()| Some(Outcome::Done))
+}
+
+fn reduce_share(
+    area: &mut Area,
+    args: &Reduce,
+    combiner: Combiner,
+    inputs: &[Address],
+    outputs: impl Iterator<Item = (usize, Address)>,
+) -> Result<()> {
+    let (me, share) = (area.me, Cuts::balanced(args.input().len(), combiner.unit, area.ranks).part(area.me));
+    let mut find = |(rank, address): (usize, Address), own: &Buffer| {
+        let base = if rank == me { own.contiguous() } else { area.reach.mapped(address) };
+        base.map(|base| base.wrapping_add(share.start))
+            .ok_or_else(|| error!(NoMem, "cannot map the buffer of rank {rank}"))
+    };
+    let inputs =
+        inputs.iter().copied().enumerate().map(|input| find(input, args.input())).collect::<Result<Vec<_>>>()?;
+    let outputs = outputs.map(|output| find(output, &args.recv)).collect::<Result<Vec<_>>>()?;
+    let mut strip = std::mem::MaybeUninit::<[u128; STRIP / 16]>::uninit();
+    for (offset, len) in pieces(share.len(), combiner.whole(STRIP)) {
+        // SAFETY: until the closing step, only this rank touches this share of any buffer.
+        unsafe {
+            combiner.fold(inputs.iter().map(|input| input.add(offset)), strip.as_mut_ptr().cast(), len);
+            outputs.iter().for_each(|output| rmpi_shm::copy::overwrite(strip.as_ptr().cast(), output.add(offset), len));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! Offers a call to coll-sm: whole on one node, and as the lower level of coll-tuned's hierarchy on several.
+
+use std::sync::Mutex;
+
+use rmpi_base::{Rank, Result};
+use rmpi_coll::{Call, Complete, Form, Layout, Outcome, Peers, Team};
+use rmpi_coll_sm::{Config, Turn, suits};
+use rmpi_coll_tuned::Tuned;
+
+use crate::comm::Comm;
+use crate::sync::lock;
+
+#[inline(always)]
+pub(super) async fn offer<T: Team>(
+    config: &Config,
+    tuned: &Tuned,
+    comm: &Comm,
+    peers: Peers<'_, T>,
+    call: &Call,
+    form: Form,
+) -> Result<Outcome> {
+    // Persistent requests start in no common order, and the shared memory needs one.
+    if form == Form::Persistent || peers.is_inter() || tuned.is_overridden(peers, call) {
+        return Ok(Outcome::Declined);
+    }
+    match peers.nodes() {
+        None if suits(call, peers.size()) => {
+            let peer = |rank: usize| comm.group().peer(Rank(rank as u32));
+            comm.coll.shared.turn().await.offer(config, peers, peer, call, form == Form::Blocking).await
+        }
+        Some(nodes) if nodes.layout() == Layout::Mixed && tuned.has_levels(peers, call) => {
+            let (turn, members) =
+                (Mutex::new(Some(comm.coll.shared.turn().await)), nodes.members(nodes.place(peers.rank()).0));
+            let near = NodeLevel { config, tuned, comm, members, turn, blocking: form == Form::Blocking };
+            Box::pin(tuned.run_in_levels(&near, peers, call)).await.map(|()| Outcome::Done)
+        }
+        _ => Ok(Outcome::Declined),
+    }
+}
+
+/// Runs the steps of one call among the communicator's ranks on this node.
+struct NodeLevel<'a> {
+    config: &'a Config,
+    tuned: &'a Tuned,
+    comm: &'a Comm,
+    members: &'a [u32],
+    /// Each step borrows it in its turn.
+    turn: Mutex<Option<Turn<'a>>>,
+    blocking: bool,
+}
+
+impl Complete for NodeLevel<'_> {
+    async fn run<T: Team>(&self, peers: Peers<'_, T>, call: &Call) -> Result<()> {
+        if suits(call, peers.size()) {
+            let mut turn = lock(&self.turn).take().expect("steps run one at a time");
+            let peer = |member: usize| self.comm.group().peer(Rank(self.members[member]));
+            let outcome = Box::pin(turn.offer(self.config, peers, peer, call, self.blocking)).await;
+            *lock(&self.turn) = Some(turn);
+            if outcome? == Outcome::Done {
+                return Ok(());
+            }
+        }
+        Box::pin(self.tuned.run(peers, call)).await
+    }
+}

@@ -1,0 +1,132 @@
+/* The collectives that coll-sm runs, at sizes around each of its thresholds, against values that any rank can compute. */
+#include "check.h"
+
+enum { LARGEST = 300000, ALLTOALL_LARGEST = 20000 };
+static const int COUNTS[] = {0, 1, 2, 3, 14, 15, 511, 512, 513, 4099, 16384, 16385, 32767, 32768, 70001, LARGEST};
+static int *out, *in;
+static MPI_Datatype spread; /* an int in every second place */
+
+static int value(int from, int i, int round) { return from * 1009 + i % 4093 + round; }
+static int sum(int ranks, int i, int round) { return 1009 * ranks * (ranks - 1) / 2 + ranks * (i % 4093 + round); }
+
+static void fill(int *to, int from, int count, int step, int round) {
+    for (int i = 0; i < count; i++) to[i * step] = value(from, i, round);
+}
+
+/* Each rank picks its own layout and whether it works in place, as far as MPI allows. */
+static void one_round(MPI_Comm comm, int count, int round) {
+    int me, ranks;
+    MPI_Comm_rank(comm, &me);
+    MPI_Comm_size(comm, &ranks);
+    int root = round % ranks, in_place = round % 3 == 0, step = round % 4 == 1 && me % 2 ? 2 : 1;
+    MPI_Datatype type = step == 2 ? spread : MPI_INT;
+    int *source = in_place ? in : out;
+    const void *send = in_place ? MPI_IN_PLACE : out;
+
+    fill(in, me, count, step, round);
+    in[count * step] = -7;
+    MPI_Bcast(in, count, type, root, comm);
+    for (int i = 0; i < count; i++) CHECK(in[i * step] == value(root, i, round));
+
+    fill(source, me, count, step, round);
+    MPI_Allreduce(send, in, count, type, MPI_SUM, comm);
+    for (int i = 0; i < count; i++) CHECK(in[i * step] == sum(ranks, i, round));
+
+    fill(me == root ? source : out, me, count, step, round + 1);
+    MPI_Reduce(me == root ? send : out, in, count, type, MPI_SUM, root, comm);
+    for (int i = 0; i < count; i++) CHECK(in[i * step] == sum(ranks, i, round + (me == root)));
+    CHECK(in[count * step] == -7);
+    MPI_Barrier(comm);
+
+    if ((long)count * ranks > 2 * LARGEST) return;
+    fill(in_place ? in + me * count * step : out, me, count, step, round);
+    MPI_Allgather(send, count, type, in, count, type, comm);
+    for (int i = 0; i < count * ranks; i++) CHECK(in[i * step] == value(i / count, i % count, round));
+
+    if (count > ALLTOALL_LARGEST) return;
+    fill(source, me, count * ranks, step, round);
+    MPI_Alltoall(send, count, type, in, count, type, comm);
+    for (int i = 0; i < count * ranks; i++) CHECK(in[i * step] == value(i / count, me * count + i % count, round));
+}
+
+static void all_sizes(void) {
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spread);
+    MPI_Type_commit(&spread);
+    for (int round = 0; round < (size > 8 ? 2 : 6); round++)
+        for (unsigned i = 0; i < sizeof COUNTS / sizeof *COUNTS; i++)
+            if (size <= 8 || COUNTS[i] < 20000 || i % 2 == 0) one_round(WORLD, COUNTS[i], round + i);
+    MPI_Type_free(&spread);
+}
+
+static const size_t ROOM = (4 * LARGEST + 2) * sizeof(int);
+
+static void private_buffers(void) {
+    out = malloc(ROOM), in = malloc(ROOM);
+    all_sizes();
+}
+
+static void shared_buffers(void) {
+    MPI_Alloc_mem(ROOM, MPI_INFO_NULL, &out);
+    MPI_Alloc_mem(ROOM, MPI_INFO_NULL, &in);
+    all_sizes();
+}
+
+/* Many calls in flight at once, with a blocking one behind them, and a root that runs ahead of slow ranks. */
+static void overlapping(void) {
+    enum { CALLS = 200, COUNT = 3000 };
+    static int data[CALLS][COUNT];
+    MPI_Request requests[CALLS];
+    if (rank == size - 1) usleep(20000);
+    for (int call = 0; call < CALLS; call++) {
+        fill(data[call], rank, COUNT, 1, call);
+        int count = call % 7 ? COUNT : 1;
+        if (call < 150) MPI_Ibcast(data[call], count, MPI_INT, 0, WORLD, &requests[call]);
+        else MPI_Iallreduce(MPI_IN_PLACE, data[call], count, MPI_INT, MPI_SUM, WORLD, &requests[call]);
+    }
+    MPI_Barrier(WORLD);
+    MPI_Waitall(CALLS, requests, MPI_STATUSES_IGNORE);
+    for (int call = 0; call < CALLS; call++)
+        for (int i = 0; i < (call % 7 ? COUNT : 1); i++)
+            CHECK(data[call][i] == (call < 150 ? value(0, i, call) : sum(size, i, call)));
+}
+
+/* More communicators than get shared memory, freed while other ranks may still read it. */
+static void many_communicators(void) {
+    MPI_Comm comms[80];
+    for (int pass = 0; pass < 2; pass++) {
+        for (int c = 0; c < 80; c++) MPI_Comm_dup(WORLD, &comms[c]);
+        for (int round = 0; round < 12; round++)
+            for (int c = 0; c < 80; c++) {
+                int word = value(rank, c, round);
+                MPI_Bcast(&word, 1, MPI_INT, 0, comms[c]);
+                CHECK(word == value(0, c, round));
+                if (round == 11) MPI_Comm_free(&comms[c]);
+            }
+    }
+}
+
+static void equal_bits(void) {
+    enum { COUNT = 1000 };
+    double mine[COUNT], first[COUNT], again[COUNT];
+    for (int i = 0; i < COUNT; i++) mine[i] = ((rank + i) % 3 ? 1e16 : -1.3) / (1 + (rank * 7 + i) % 5) * (rank % 2 ? -1 : 1);
+    for (int count = 1; count <= COUNT; count *= 10) {
+        MPI_Comm fresh;
+        MPI_Comm_dup(WORLD, &fresh);
+        MPI_Allreduce(mine, first, count, MPI_DOUBLE, MPI_SUM, fresh);
+        MPI_Bcast(first, count, MPI_DOUBLE, 0, WORLD);
+        for (int call = 0; call < 20; call++) {
+            MPI_Allreduce(mine, again, count, MPI_DOUBLE, MPI_SUM, fresh);
+            CHECK(!memcmp(first, again, count * sizeof(double)));
+        }
+        MPI_Comm_free(&fresh);
+    }
+}
+
+static void unequal_counts(void) {
+    int data[12] = {0};
+    for (int call = 0; call < 20; call++) MPI_Barrier(WORLD);
+    MPI_Bcast(data, rank == 0 ? 12 : 11, MPI_INT, 0, WORLD);
+}
+
+CASES(CASE(private_buffers), CASE(shared_buffers), CASE(overlapping), CASE(many_communicators), CASE(equal_bits),
+      CASE(unequal_counts))

@@ -1,0 +1,30 @@
+//! The collectives through shared memory.
+
+use rmpi_tests::{case, fail, succeed};
+
+#[test]
+fn every_size_and_layout_gives_the_right_values() {
+    for (ranks, radix) in [(2, "0"), (3, "0"), (5, "2")] {
+        for which in ["private_buffers", "shared_buffers", "overlapping", "many_communicators", "equal_bits"] {
+            succeed(&mut case("coll_sm", which, ranks, &[("coll_sm_radix", radix)]));
+        }
+    }
+}
+
+#[test]
+fn trees_work_with_64_processes_on_two_sockets_and_on_chiplets() {
+    for machine in ["package:2 [numa] l3:1 core:32 pu:1", "package:2 group:2 [numa] l3:4 core:4 pu:1"] {
+        for which in ["private_buffers", "equal_bits"] {
+            let parameters = [("hwloc_base_topo_synthetic", machine), ("mpi_yield_when_idle", "1"), ("coll_base_verbose", "1")];
+            let output = case("coll_sm", which, 64, &parameters).output().unwrap();
+            let report = String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.success() && report.contains("64 ranks share memory; 2 meet at the top"), "{report}");
+        }
+    }
+}
+
+#[test]
+fn unequal_counts_are_reported() {
+    let (_, message) = fail(&mut case("coll_sm", "unequal_counts", 2, &[]));
+    assert!(message.contains("MPI_Bcast") && message.contains("counts or datatypes differ"), "{message}");
+}
