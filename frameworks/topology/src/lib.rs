@@ -55,6 +55,7 @@ pub struct Cpu {
 pub struct Topology {
     cpus: Vec<Cpu>,
     numa_nodes: usize,
+    invented: bool,
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {
@@ -71,13 +72,14 @@ impl Topology {
         unsafe { std::env::set_var("HWLOC_PLUGINS_PATH", "") };
     }
 
-    /// The CPUs that this process's mask and cpuset allow.
+    /// The CPUs that this process's mask and cpuset allow, unless `HWLOC_SYNTHETIC` describes another machine.
     pub fn load() -> Result<Self> {
         // The x86 backend visits every CPU to learn what the kernel has already told.
         let builder = hwlocality::Topology::builder().without_component("x86").map_err(failed)?;
         let mut topology = Self::flatten(&builder.build().map_err(failed)?);
+        let invented = topology.invented;
         let mask = sched_getaffinity(None).map_err(|cause| error!(Other, "cannot read the CPU mask: {cause}"))?;
-        topology.retain(|cpu| cpu.number < CpuSet::MAX_CPU && mask.is_set(cpu.number))?;
+        topology.retain(|cpu| invented || (cpu.number < CpuSet::MAX_CPU && mask.is_set(cpu.number)))?;
         Ok(topology)
     }
 
@@ -103,7 +105,11 @@ impl Topology {
             };
             Some(Cpu { number: pu.os_index()?, path: locality.into() })
         });
-        Self { cpus: cpus.collect(), numa_nodes: tree.objects_with_type(NUMANode).count() }
+        Self {
+            cpus: cpus.collect(),
+            numa_nodes: tree.objects_with_type(NUMANode).count(),
+            invented: !tree.is_this_system(),
+        }
     }
 
     /// Leaves only the CPUs that `keep` accepts.
@@ -118,6 +124,11 @@ impl Topology {
     /// The CPUs.
     pub fn cpus(&self) -> &[Cpu] {
         &self.cpus
+    }
+
+    /// Whether this is not the machine that the process runs on, so that nothing can be bound to it.
+    pub fn is_invented(&self) -> bool {
+        self.invented
     }
 
     /// The NUMA nodes of the machine.

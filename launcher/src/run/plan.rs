@@ -111,6 +111,7 @@ impl Machine<'_> {
         }
         let usable = self.usable;
         let topology = self.topology()?;
+        let usable = if topology.is_invented() { topology.cpus().len() } else { usable };
         let shares = topology.place(size, usable, policy)?.into_iter().enumerate();
         let seats = shares.map(|(rank, share)| {
             let bound = share.len() < topology.cpus().len() || !cpu_set.is_empty();
@@ -118,7 +119,7 @@ impl Machine<'_> {
                 let state = if bound { "is bound to" } else { "is not bound, and may use" };
                 say("rmpirun", format!("rank {rank} on {} {state} CPUs {}", host_name(), topology.list(share.clone())));
             }
-            (bound.then(|| topology.mask(share.clone())), topology.locality(share))
+            ((bound && !topology.is_invented()).then(|| topology.mask(share.clone())), topology.locality(share))
         });
         Ok(seats.collect())
     }

@@ -13,12 +13,16 @@ fn every_size_and_layout_gives_the_right_values() {
 
 #[test]
 fn trees_work_with_64_processes_on_two_sockets_and_on_chiplets() {
-    for machine in ["package:2 [numa] l3:1 core:32 pu:1", "package:2 group:2 [numa] l3:4 core:4 pu:1"] {
+    for (machine, top) in [("package:2 [numa] l3:1 core:32 pu:1", 2), ("package:2 group:2 [numa] l3:4 core:4 pu:1", 4)]
+    {
         for which in ["private_buffers", "equal_bits"] {
-            let parameters = [("hwloc_base_topo_synthetic", machine), ("mpi_yield_when_idle", "1"), ("coll_base_verbose", "1")];
-            let output = case("coll_sm", which, 64, &parameters).output().unwrap();
+            let parameters = [("coll_sm_radix", "8"), ("coll_base_verbose", "1")];
+            let output = case("coll_sm", which, 64, &parameters).env("HWLOC_SYNTHETIC", machine).output().unwrap();
             let report = String::from_utf8_lossy(&output.stderr);
-            assert!(output.status.success() && report.contains("64 ranks share memory; 2 meet at the top"), "{report}");
+            assert!(
+                output.status.success() && report.contains(&format!("64 ranks share memory; {top} meet")),
+                "{report}"
+            );
         }
     }
 }
