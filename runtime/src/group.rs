@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use rmpi_base::{Peer, Rank, Result, bail};
 
 use crate::handle::Handle;
+use crate::session::Session;
 
 /// An immutable ordered set of processes. Cloning is cheap, and evenly spaced members take no memory.
 #[derive(Clone, Debug)]
@@ -14,6 +15,7 @@ pub struct Group {
     first: u32,
     stride: i32,
     list: Option<Arc<List>>,
+    session: Option<Handle<Session>>,
 }
 
 #[derive(Debug)]
@@ -62,7 +64,29 @@ impl Group {
 
     /// The one form of each strided group, so that equal groups have equal fields.
     const fn strided(first: Peer, stride: i32, size: u32) -> Self {
-        Self { size, first: if size == 0 { 0 } else { first.0 }, stride: if size > 1 { stride } else { 1 }, list: None }
+        Self {
+            size,
+            first: if size == 0 { 0 } else { first.0 },
+            stride: if size > 1 { stride } else { 1 },
+            list: None,
+            session: None,
+        }
+    }
+
+    /// The session that it stems from, or `None` in the world model.
+    pub fn session(&self) -> Option<Handle<Session>> {
+        self.session
+    }
+
+    /// The same members, as stemming from `session`.
+    #[must_use]
+    pub fn in_session(self, session: Option<Handle<Session>>) -> Self {
+        Self { session, ..self }
+    }
+
+    /// A group of `peers` that stems from the same session.
+    fn derived(&self, peers: impl Iterator<Item = Peer>) -> Group {
+        peers.collect::<Group>().in_session(self.session)
     }
 
     /// The number of members.
@@ -132,17 +156,18 @@ impl Group {
 
     /// These members, then those of `other` that are new.
     pub fn union(&self, other: &Group) -> Group {
-        self.peers().chain(other.peers().filter(|&peer| !self.contains(peer))).collect()
+        let peers = self.peers().chain(other.peers().filter(|&peer| !self.contains(peer)));
+        peers.collect::<Group>().in_session(self.session.or(other.session))
     }
 
     /// The members that `other` has too, in this group's order.
     pub fn intersection(&self, other: &Group) -> Group {
-        self.peers().filter(|&peer| other.contains(peer)).collect()
+        self.derived(self.peers().filter(|&peer| other.contains(peer)))
     }
 
     /// The members that `other` lacks, in this group's order.
     pub fn difference(&self, other: &Group) -> Group {
-        self.peers().filter(|&peer| !other.contains(peer)).collect()
+        self.derived(self.peers().filter(|&peer| !other.contains(peer)))
     }
 
     /// The members at `ranks`, in that order.
@@ -159,7 +184,8 @@ impl Group {
     pub fn include_ranges(&self, ranges: &[Range]) -> Result<Group> {
         let lengths = ranges.iter().map(|&range| self.length_of(range)).collect::<Result<Vec<_>>>()?;
         if let (&[[first, _, stride]], None) = (ranges, &self.list) {
-            return Ok(Self::strided(self.peer(Rank(first as u32)), stride.wrapping_mul(self.stride), lengths[0]));
+            let group = Self::strided(self.peer(Rank(first as u32)), stride.wrapping_mul(self.stride), lengths[0]);
+            return Ok(group.in_session(self.session));
         }
         self.select(ranges.iter().zip(lengths).flat_map(|(&[first, _, stride], length)| {
             (0..i64::from(length)).map(move |step| i64::from(first) + step * i64::from(stride))
@@ -193,7 +219,8 @@ impl Group {
                 rank if seen.insert(rank) => Ok(self.peer(rank)),
                 rank => bail!(Rank, "rank {rank} is named twice"),
             })
-            .collect()
+            .collect::<Result<Group>>()
+            .map(|group| group.in_session(self.session))
     }
 }
 
@@ -206,7 +233,8 @@ impl From<Vec<Peer>> for Group {
         if stride != 0 && peers.windows(2).all(|pair| gap(pair) == stride) {
             return Self::strided(peers.first().copied().unwrap_or_default(), stride, size);
         }
-        Self { size, first: 0, stride: 0, list: Some(Arc::new(List { peers: peers.into(), by_peer: OnceLock::new() })) }
+        let list = Some(Arc::new(List { peers: peers.into(), by_peer: OnceLock::new() }));
+        Self { size, first: 0, stride: 0, list, session: None }
     }
 }
 

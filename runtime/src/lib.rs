@@ -20,6 +20,8 @@ pub mod op;
 pub mod p2p;
 mod registry;
 pub mod request;
+pub mod session;
 mod sync;
+pub mod topology;
 
 pub use registry::registry;

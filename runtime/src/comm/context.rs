@@ -4,8 +4,10 @@
 //! coincide with a chance of 2^-60 a pair, and that is then reported: it never mixes up messages.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use rmpi_base::{ContextId, Result, bail};
+use rmpi_base::{ContextId, Peer, Result, bail};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::engine::LANES;
@@ -35,6 +37,28 @@ pub struct Context(pub u64);
 impl Context {
     pub(crate) const WORLD: Self = Self(0);
     pub(crate) const SELF: Self = Self(CHANNELS * LANES as u64);
+    /// The ancestor of the contexts in which groups meet.
+    pub(super) const MEETINGS: Self = Self(2 * Self::SELF.0);
+    const UNIQUE: Self = Self(3 * Self::SELF.0);
+
+    /// A context that no process but `me` gives, and `me` only once.
+    pub(super) fn unique(me: Peer) -> Self {
+        static GIVEN: AtomicU64 = AtomicU64::new(0);
+        Self::UNIQUE.derive(me.0.into()).derive(GIVEN.fetch_add(1, Relaxed))
+    }
+
+    pub(super) fn words(self) -> [u32; 2] {
+        [self.0 as u32, (self.0 >> 32) as u32]
+    }
+
+    pub(super) fn from_words([low, high]: [u32; 2]) -> Self {
+        Self(u64::from(high) << 32 | u64::from(low))
+    }
+
+    /// Derives by each of `numbers` in turn.
+    pub(super) fn fold(self, numbers: impl Iterator<Item = u64>) -> Self {
+        numbers.fold(self, Self::derive)
+    }
 
     /// The context that `number` tells apart among those derived from this one. Consecutive numbers take turns among
     /// the lanes.

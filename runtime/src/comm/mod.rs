@@ -1,21 +1,31 @@
 //! Communicators.
 
 mod context;
+mod hardware;
+mod hints;
+mod meeting;
+mod scaffold;
+mod subset;
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use rmpi_base::{Error, Peer, Rank, Result, bail, error};
 
 pub use context::{Channel, Context};
+pub use hardware::{SplitType, hardware_info};
+pub(crate) use hints::MEMORY_KINDS;
+pub(crate) use scaffold::Scaffold;
 
 use crate::attribute::Attributes;
 use crate::engine::{Engine, Lane};
 use crate::errors::ErrhandlerSlot;
-use crate::group::Group;
+use crate::group::{Comparison, Group};
 use crate::handle::Handle;
 use crate::name::Name;
+use crate::session::Session;
+use crate::topology::Topology;
 
 /// A group of processes, or two, and a context in which they communicate.
 pub struct Comm {
@@ -29,6 +39,9 @@ pub struct Comm {
     local: Option<Group>,
     /// How many contexts have been derived from this one by all members.
     children: AtomicU64,
+    /// The hints that are true, a bit each.
+    assertions: AtomicU8,
+    pub(crate) topology: OnceLock<Arc<Topology>>,
     pub(crate) coll: crate::coll::State,
     /// What its errors do.
     pub errhandler: ErrhandlerSlot,
@@ -95,6 +108,8 @@ impl Comm {
                 targets,
                 local,
                 children: AtomicU64::new(0),
+                assertions: AtomicU8::new(0),
+                topology: OnceLock::new(),
                 coll: Default::default(),
                 errhandler,
                 attributes: Attributes::new(),
@@ -108,14 +123,17 @@ impl Comm {
         self.context.derive(self.children.fetch_add(1, Relaxed))
     }
 
-    /// A communicator with the same groups and a new context. It takes no communication.
+    /// A communicator that inherits this one's session and error handler.
+    pub(crate) fn child(&self, context: Context, group: Group, remote: Option<Group>) -> Result<Arc<Comm>> {
+        Self::create(context, group.in_session(self.session()), remote, self.errhandler.clone())
+    }
+
+    /// A communicator with the same groups and topology, and a new context. It takes no communication.
     pub fn duplicate(&self) -> Result<Arc<Comm>> {
-        let copy = Self::create(
-            self.next_context(),
-            self.group().clone(),
-            self.remote_group().cloned(),
-            self.errhandler.clone(),
-        )?;
+        let copy = self.child(self.next_context(), self.group().clone(), self.remote_group().cloned())?;
+        if let Some(topology) = self.topology.get() {
+            copy.topology.get_or_init(|| topology.clone());
+        }
         if let Err(failure) = self.attributes.copy_to(self.handle.id(), &copy.attributes) {
             // The callback's failure is the one to report.
             let _ = copy.attributes.clear(copy.handle.id());
@@ -132,6 +150,43 @@ impl Comm {
         }
         self.attributes.clear(self.handle.id())?;
         self.handle.remove().map(drop)
+    }
+
+    /// Frees it once all members have come this far.
+    pub fn disconnect(&self) -> Result<()> {
+        if !self.handle.is_predefined() {
+            self.barrier()?;
+        }
+        self.free()
+    }
+
+    /// Compares contexts, members and order.
+    pub fn compare(&self, other: &Comm) -> Comparison {
+        let remote = match (self.remote_group(), other.remote_group()) {
+            _ if self.context == other.context => return Comparison::Identical,
+            (Some(ours), Some(theirs)) => ours.compare(theirs),
+            (None, None) => Comparison::Identical,
+            _ => Comparison::Unequal,
+        };
+        self.group().compare(other.group()).max(remote).max(Comparison::Congruent)
+    }
+
+    /// The session that it stems from, or `None` in the world model.
+    pub fn session(&self) -> Option<Handle<Session>> {
+        self.group().session()
+    }
+
+    /// Fails on an intercommunicator.
+    pub fn require_intra(&self) -> Result<()> {
+        if self.local.is_some() {
+            bail!(Comm, "the communicator is an intercommunicator, which this call does not take");
+        }
+        Ok(())
+    }
+
+    /// The remote group. Fails on an intracommunicator.
+    pub fn require_inter(&self) -> Result<&Group> {
+        self.remote_group().ok_or_else(|| error!(Comm, "the communicator is not an intercommunicator"))
     }
 
     /// The handle by which the program knows it.
