@@ -18,6 +18,7 @@ pub mod memory;
 pub mod name;
 pub mod op;
 pub mod p2p;
+mod partitioned;
 mod registry;
 pub mod request;
 pub mod session;

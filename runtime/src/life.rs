@@ -10,6 +10,7 @@ use rmpi_base::{Result, bail};
 use crate::comm::Comm;
 use crate::engine::{Engine, boot};
 use crate::info::Info;
+use crate::p2p::Outbox;
 use crate::sync::lock;
 
 /// What a program promises about its threads. The library is thread-safe at every level.
@@ -82,6 +83,7 @@ pub(crate) fn acquire(level: ThreadLevel) -> Result<&'static Engine> {
 pub(crate) fn release(together: bool) -> Result<()> {
     let (_transition, engine) = (lock(&TRANSITION), Engine::get()?);
     if USERS.fetch_sub(1, Release) == 1 {
+        Outbox::process().close()?;
         engine.drain();
         if together {
             engine.close_fabric();
@@ -114,7 +116,9 @@ pub fn finalize() -> Result<()> {
     }
     for handle in [Comm::SELF, Comm::WORLD] {
         handle.get()?.attributes.clear(handle.id())?;
+        handle.get()?.outbox().close()?;
     }
+    Outbox::process().close()?;
     Comm::WORLD.get()?.last_barrier()?;
     for handle in [Comm::SELF, Comm::WORLD] {
         handle.remove()?;

@@ -194,6 +194,13 @@ impl<T: Btl> Pml<T> {
         self.state.requests[id.index()].stage >= Stage::Sent
     }
 
+    /// Whether `id`, which may be any number, names a request that has not ended.
+    #[inline]
+    pub fn is_pending(&self, id: RequestId) -> bool {
+        let request = self.state.requests.get(id.index());
+        request.is_some_and(|request| request.id == id.0 && (Stage::Posted..Stage::Sent).contains(&request.stage))
+    }
+
     /// How the request ended, if it has. It stays.
     pub fn peek(&self, id: RequestId) -> Option<Outcome> {
         self.state.requests[id.index()].outcome()

@@ -43,6 +43,7 @@ pub struct Comm {
     assertions: AtomicU8,
     pub(crate) topology: OnceLock<Arc<Topology>>,
     pub(crate) coll: crate::coll::State,
+    pub(crate) p2p: crate::p2p::State,
     /// What its errors do.
     pub errhandler: ErrhandlerSlot,
     /// What the program has cached on it.
@@ -111,6 +112,7 @@ impl Comm {
                 assertions: AtomicU8::new(0),
                 topology: OnceLock::new(),
                 coll: Default::default(),
+                p2p: crate::p2p::State::default(),
                 errhandler,
                 attributes: Attributes::new(),
                 name: Name::new(),
@@ -149,6 +151,7 @@ impl Comm {
             bail!(Comm, "a predefined communicator cannot be freed");
         }
         self.attributes.clear(self.handle.id())?;
+        self.outbox().close()?;
         self.handle.remove().map(drop)
     }
 

@@ -1,5 +1,9 @@
 //! Point-to-point communication. A destination of `None` is `MPI_PROC_NULL`, and a tag of `None` is `MPI_ANY_TAG`.
 
+mod buffered;
+mod exchange;
+mod packed;
+mod persistent;
 mod probe;
 
 use rmpi_base::{Rank, Result, Tag};
@@ -7,11 +11,19 @@ use rmpi_datatype::Buffer;
 use rmpi_pml::{Envelope, Pattern};
 use rmpi_pml_ob1::RequestId;
 
+pub use buffered::{Outbox, Space};
 pub use probe::Message;
 pub use rmpi_pml::{Caller, Mode};
 
 use crate::comm::{Channel, Comm};
 use crate::request::{Completion, Request, Source, Status, await_transfer};
+
+/// What a communicator keeps for buffered and partitioned sends.
+#[derive(Default)]
+pub(crate) struct State {
+    outbox: Outbox,
+    pub ordinals: crate::partitioned::Ordinals,
+}
 
 impl Comm {
     /// Sends, and waits until the buffer may be reused.

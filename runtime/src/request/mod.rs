@@ -3,6 +3,7 @@
 //! A request is a number. A plain send or receive lives in its lane's pml and costs no allocation; one that completed
 //! at once is a shared constant; everything else is an [`Operation`] in a table.
 
+mod generalized;
 mod operation;
 mod status;
 mod task;
@@ -14,10 +15,11 @@ use std::sync::Arc;
 use rmpi_base::{Error, Result, bail, error};
 use rmpi_pml_ob1::RequestId;
 
+pub use generalized::Callbacks;
 pub use operation::{Operation, Persistent, Phase};
 pub use status::{Completion, Source, Status};
 pub use task::block_on;
-pub use wait::{Slot, test_all, test_any, test_some, wait_all, wait_any, wait_some};
+pub use wait::{Slot, peek_all, peek_any, peek_some, test_all, test_any, test_some, wait_all, wait_any, wait_some};
 
 use crate::comm::Comm;
 use crate::engine::{Engine, Idle, Lane, poll_once, wait_until};
@@ -109,7 +111,7 @@ impl Request {
     }
 
     /// The lane to poll while waiting for the request.
-    fn lane(self) -> Result<&'static Lane> {
+    pub(crate) fn lane(self) -> Result<&'static Lane> {
         match self.transfer() {
             Some((lane, _)) => Ok(lane),
             None => match self.kind()? {
@@ -260,7 +262,8 @@ impl Request {
             }
             Kind::Operation(operation) => {
                 operation.free()?;
-                self.entry().remove().map(drop)
+                self.entry().release();
+                Ok(())
             }
         }
     }

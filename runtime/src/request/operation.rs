@@ -86,10 +86,6 @@ impl Persistent {
     fn round(&self) -> Option<Request> {
         Request::from_id(self.round.load(Acquire))
     }
-
-    fn completion(&self, result: Result<Option<Completion>>) -> Completion {
-        result.map_or_else(|error| Completion::of(Err(error), self.comm()), Option::unwrap_or_default)
-    }
 }
 
 impl Operation for Persistent {
@@ -106,11 +102,11 @@ impl Operation for Persistent {
     }
 
     fn peek(&self) -> Completion {
-        self.completion(self.round().map_or(Ok(None), Request::peek))
+        Completion::of_part(self.round().map_or(Ok(None), Request::peek), self.comm())
     }
 
     fn take(&self) -> Completion {
-        let completion = self.completion(Request::take(&mut self.round()));
+        let completion = Completion::of_part(Request::take(&mut self.round()), self.comm());
         self.round.store(0, Release);
         completion
     }

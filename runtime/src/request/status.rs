@@ -63,6 +63,12 @@ impl Completion {
         }
     }
 
+    /// The end of an operation on `comm`, from what the request of its last part gave.
+    #[inline]
+    pub(crate) fn of_part(result: Result<Option<Completion>>, comm: Option<Handle<Comm>>) -> Self {
+        result.map_or_else(|error| Self::of(Err(error), comm), Option::unwrap_or_default)
+    }
+
     #[inline(always)]
     pub(crate) fn of_transfer(outcome: Outcome, owner: u32) -> Self {
         let (status, error) = match outcome {

@@ -4,14 +4,21 @@
 //! a request is not valid; a failed operation is reported in its completion.
 
 use rmpi_base::Result;
+use rmpi_pml_ob1::RequestId;
 
 use super::{Completion, Phase, Request};
-use crate::engine::Idle;
+use crate::engine::{Idle, Lane};
 
 /// One element of a caller's array of requests, in the caller's own representation.
 pub trait Slot {
     /// The request, or `None` for a null one.
     fn get(&self) -> Option<Request>;
+
+    /// Whether it is null, for a representation in which that is quicker to tell.
+    #[inline(always)]
+    fn is_null(&self) -> bool {
+        self.get().is_none()
+    }
 
     /// Makes it null.
     fn clear(&mut self);
@@ -40,11 +47,6 @@ fn finish(slot: &mut impl Slot) -> Result<Completion> {
     Ok(completion)
 }
 
-#[inline]
-fn phase(slot: &impl Slot) -> Result<Phase> {
-    slot.get().map_or(Ok(Phase::Inactive), Request::phase)
-}
-
 /// Completes all requests. Null and inactive ones give empty completions.
 #[inline(always)]
 pub fn wait_all(slots: &mut [impl Slot], mut done: impl FnMut(usize, Completion)) -> Result<()> {
@@ -54,8 +56,8 @@ pub fn wait_all(slots: &mut [impl Slot], mut done: impl FnMut(usize, Completion)
     Ok(())
 }
 
-/// Like [`wait_all`] if no request is pending after a round of progress. Otherwise returns `false` and changes nothing.
-pub fn test_all(slots: &mut [impl Slot], done: impl FnMut(usize, Completion)) -> Result<bool> {
+/// Whether no request is pending, after a round of progress if one is.
+fn none_pending(slots: &[impl Slot]) -> Result<bool> {
     let mut polled = false;
     for request in slots.iter().filter_map(Slot::get) {
         if request.phase()? == Phase::Pending {
@@ -67,54 +69,120 @@ pub fn test_all(slots: &mut [impl Slot], done: impl FnMut(usize, Completion)) ->
             }
         }
     }
-    wait_all(slots, done).map(|()| true)
+    Ok(true)
 }
 
-/// What one pass over the requests found.
-enum Pass {
-    NoneActive,
-    Completed(usize),
-    /// All active requests are pending; this is one of them.
-    Pending(Request),
+/// Like [`wait_all`] if no request is pending after a round of progress. Otherwise returns `false` and changes nothing.
+pub fn test_all(slots: &mut [impl Slot], done: impl FnMut(usize, Completion)) -> Result<bool> {
+    if none_pending(slots)? { wait_all(slots, done).map(|()| true) } else { Ok(false) }
+}
+
+/// Like [`test_all`], but the requests stay as they are.
+pub fn peek_all(slots: &[impl Slot], mut done: impl FnMut(usize, Completion)) -> Result<bool> {
+    let ended = none_pending(slots)?;
+    if ended {
+        slots.iter().enumerate().try_for_each(|(at, slot)| look(slot).map(|completion| done(at, completion)))?;
+    }
+    Ok(ended)
+}
+
+/// How the request in `slot` has ended.
+fn look(slot: &impl Slot) -> Result<Completion> {
+    Ok(slot.get().map_or(Ok(None), Request::peek)?.unwrap_or_default())
+}
+
+/// One pass over an array of requests. It makes no progress.
+#[derive(Default)]
+struct Pass {
+    at: usize,
+    found: usize,
+    /// One of the requests that were pending.
+    pending: Option<Request>,
+}
+
+impl Pass {
+    /// The position of the next request that has ended.
+    #[inline]
+    fn next(&mut self, slots: &[impl Slot]) -> Result<Option<usize>> {
+        while let Some((nulls, request)) = first_request(&slots[self.at..]) {
+            self.at += nulls + 1;
+            match request.phase()? {
+                Phase::Inactive => {}
+                Phase::Pending => {
+                    self.pending = self.pending.or(Some(request));
+                    if let Some((lane, _)) = request.transfer() {
+                        self.at += pending_run(lane, &slots[self.at..]);
+                    }
+                }
+                Phase::Complete => {
+                    self.found += 1;
+                    return Ok(Some(self.at - 1));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// How many requests had ended, or `None` if none was active.
+    fn count(&self) -> Option<usize> {
+        (self.found > 0 || self.pending.is_some()).then_some(self.found)
+    }
+}
+
+/// The first request that is not null, and its position.
+#[inline]
+fn first_request(slots: &[impl Slot]) -> Option<(usize, Request)> {
+    // A whole group is tested without a branch, which vectorises.
+    let groups = slots.as_chunks::<16>().0.iter();
+    let null = groups.take_while(|group| group.iter().fold(true, |null, slot| null & slot.is_null())).count();
+    (16 * null..slots.len()).find_map(|at| Some((at, slots[at].get()?)))
+}
+
+/// How many of the first `slots` are null or hold a pending send or receive of `lane`. It takes the lock once.
+fn pending_run(lane: &Lane, slots: &[impl Slot]) -> usize {
+    let (first, pml) = (Request::of_transfer(lane, RequestId(0)).id(), lane.lock());
+    // The ids of all other requests fall outside the pml's range.
+    let is_pending = |request: Request| pml.is_pending(RequestId(request.id().wrapping_sub(first)));
+    slots.iter().take_while(|slot| slot.get().is_none_or(is_pending)).count()
 }
 
 /// Completes up to `most` requests that have ended, without making progress.
 fn harvest(slots: &mut [impl Slot], most: usize, done: &mut impl FnMut(usize, Completion)) -> Result<Pass> {
-    let (mut completed, mut pending) = (0, None);
-    for (at, slot) in slots.iter_mut().enumerate() {
-        match phase(slot)? {
-            Phase::Inactive => {}
-            Phase::Pending => pending = pending.or(slot.get()),
-            Phase::Complete => {
-                done(at, finish(slot)?);
-                completed += 1;
-                if completed == most {
-                    break;
-                }
-            }
-        }
+    let mut pass = Pass::default();
+    while pass.found < most
+        && let Some(at) = pass.next(slots)?
+    {
+        done(at, finish(&mut slots[at])?);
     }
-    Ok(if completed > 0 { Pass::Completed(completed) } else { pending.map_or(Pass::NoneActive, Pass::Pending) })
+    Ok(pass)
+}
+
+/// Makes a round of progress for the first request that is not null, and returns its position.
+fn poll_for_first(slots: &[impl Slot]) -> Result<usize> {
+    first_request(slots).map_or(Ok(slots.len()), |(at, request)| request.poll().map(|()| at))
 }
 
 fn test_up_to(slots: &mut [impl Slot], most: usize, mut done: impl FnMut(usize, Completion)) -> Result<Option<usize>> {
-    if let Some(request) = slots.iter().find_map(Slot::get) {
-        request.poll()?;
+    let first = poll_for_first(slots)?;
+    Ok(harvest(&mut slots[first..], most, &mut |at, completion| done(first + at, completion))?.count())
+}
+
+fn peek_up_to(slots: &[impl Slot], most: usize, mut done: impl FnMut(usize, Completion)) -> Result<Option<usize>> {
+    let mut pass = Pass { at: poll_for_first(slots)?, ..Pass::default() };
+    while pass.found < most
+        && let Some(at) = pass.next(slots)?
+    {
+        done(at, look(&slots[at])?);
     }
-    Ok(match harvest(slots, most, &mut done)? {
-        Pass::NoneActive => None,
-        Pass::Completed(count) => Some(count),
-        Pass::Pending(_) => Some(0),
-    })
+    Ok(pass.count())
 }
 
 fn wait_up_to(slots: &mut [impl Slot], most: usize, mut done: impl FnMut(usize, Completion)) -> Result<Option<usize>> {
     let mut idle = None;
     loop {
         let lane = match harvest(slots, most, &mut done)? {
-            Pass::NoneActive => return Ok(None),
-            Pass::Completed(count) => return Ok(Some(count)),
-            Pass::Pending(request) => request.lane()?,
+            Pass { found: 0, pending: Some(request), .. } => request.lane()?,
+            pass => return Ok(pass.count()),
         };
         let (idle, moved) = idle.get_or_insert_with(|| (Idle::new(lane), true));
         idle.step(*moved);
@@ -140,4 +208,14 @@ pub fn wait_some(slots: &mut [impl Slot], done: impl FnMut(usize, Completion)) -
 /// Completes all requests that have ended. Returns how many, or `None` if none is active.
 pub fn test_some(slots: &mut [impl Slot], done: impl FnMut(usize, Completion)) -> Result<Option<usize>> {
     test_up_to(slots, usize::MAX, done)
+}
+
+/// Like [`test_any`], but the request stays as it is.
+pub fn peek_any(slots: &[impl Slot], done: impl FnMut(usize, Completion)) -> Result<Option<bool>> {
+    peek_up_to(slots, 1, done).map(|count| count.map(|count| count > 0))
+}
+
+/// Like [`test_some`], but the requests stay as they are.
+pub fn peek_some(slots: &[impl Slot], done: impl FnMut(usize, Completion)) -> Result<Option<usize>> {
+    peek_up_to(slots, usize::MAX, done)
 }
