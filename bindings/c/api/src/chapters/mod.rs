@@ -2,14 +2,17 @@
 
 pub(crate) mod abi;
 pub(crate) mod attribute;
+pub(crate) mod buffered;
 pub(crate) mod comm;
 pub(crate) mod constructors;
 pub(crate) mod datatype;
 pub(crate) mod environment;
 pub(crate) mod errors;
+pub(crate) mod generalized;
 pub(crate) mod group;
 pub(crate) mod info;
 pub(crate) mod op;
 pub(crate) mod p2p;
+pub(crate) mod partitioned;
 pub(crate) mod request;
 pub(crate) mod status;

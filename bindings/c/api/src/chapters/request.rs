@@ -6,7 +6,8 @@ use rmpi_base::{Error, Result, error};
 use rmpi_runtime::comm::Comm;
 use rmpi_runtime::errors::Code;
 use rmpi_runtime::handle::Handle;
-use rmpi_runtime::request::{self, Completion, Request, Slot};
+pub(crate) use rmpi_runtime::request::Request;
+use rmpi_runtime::request::{self, Completion, Slot};
 
 use crate::abi::Abi;
 use crate::call::Failure;
@@ -71,11 +72,18 @@ impl<A: Abi> Reports<A> {
 
 #[inline]
 pub(crate) fn wait<A: Abi>(request: &mut Variable<A>, status: Status<A>) -> Result<(), Failure> {
+    if request.is_null() {
+        status.empty();
+        return Ok(());
+    }
     status.report(request.update(Request::wait)?)
 }
 
 #[inline]
 pub(crate) fn test<A: Abi>(request: &mut Variable<A>, flag: &mut Int, status: Status<A>) -> Result<(), Failure> {
+    if request.is_null() {
+        status.empty();
+    }
     let completion = request.update(Request::test)?;
     flag.write(completion.is_some().into());
     completion.map_or(Ok(()), |completion| status.report(completion))
@@ -98,11 +106,44 @@ pub(crate) fn testall<A: Abi>(
     reports.finish()
 }
 
-pub(crate) fn waitany<A: Abi>(requests: &mut [Variable<A>], index: &mut Int, status: Status<A>) -> Result<(), Failure> {
+/// What the runtime calls with the position and the completion of each request that has ended.
+type Done<'a> = &'a mut dyn FnMut(usize, Completion);
+
+/// Stores what `search` finds: one request, none yet (`false`), or none that is active (`None`).
+fn report_any<A: Abi>(
+    (index, flag, status): (&mut Int, &mut Int, Status<A>),
+    search: impl FnOnce(Done) -> Result<Option<bool>>,
+) -> Result<(), Failure> {
     let mut found = (A::UNDEFINED, Completion::default());
-    request::wait_any(requests, |at, completion| found = (at as i32, completion))?;
+    let outcome = search(&mut |at, completion| found = (at as i32, completion))?;
     index.write(found.0);
-    status.report(found.1)
+    flag.write(outcome.unwrap_or(true).into());
+    match outcome {
+        Some(true) => status.report(found.1),
+        Some(false) => Ok(()),
+        None => {
+            status.empty();
+            Ok(())
+        }
+    }
+}
+
+/// Stores the requests that `search` finds.
+fn report_some<A: Abi>(
+    (count, indices, statuses): (&mut Int, &mut [Int], Statuses<A>),
+    search: impl FnOnce(Done) -> Result<Option<usize>>,
+) -> Result<(), Failure> {
+    let mut reports = Reports::new(statuses);
+    let found = search(&mut |index, completion| {
+        indices[reports.filled].write(index as i32);
+        reports.add(index, completion);
+    })?;
+    count.write(found.map_or(A::UNDEFINED, |found| found as i32));
+    reports.finish()
+}
+
+pub(crate) fn waitany<A: Abi>(requests: &mut [Variable<A>], index: &mut Int, status: Status<A>) -> Result<(), Failure> {
+    report_any((index, &mut Int::uninit(), status), |done| Ok(request::wait_any(requests, done)?.then_some(true)))
 }
 
 pub(crate) fn testany<A: Abi>(
@@ -111,11 +152,7 @@ pub(crate) fn testany<A: Abi>(
     flag: &mut Int,
     status: Status<A>,
 ) -> Result<(), Failure> {
-    let mut found = (A::UNDEFINED, Completion::default());
-    let done = request::test_any(requests, |at, completion| found = (at as i32, completion))?.unwrap_or(true);
-    index.write(found.0);
-    flag.write(done.into());
-    if done { status.report(found.1) } else { Ok(()) }
+    report_any((index, flag, status), |done| request::test_any(requests, done))
 }
 
 pub(crate) fn some<A: Abi>(
@@ -125,19 +162,62 @@ pub(crate) fn some<A: Abi>(
     indices: &mut [Int],
     statuses: Statuses<A>,
 ) -> Result<(), Failure> {
+    report_some((count, indices, statuses), |done| {
+        if waits { request::wait_some(requests, done) } else { request::test_some(requests, done) }
+    })
+}
+
+pub(crate) fn request_get_status<A: Abi>(
+    request: Option<Request>,
+    flag: &mut Int,
+    status: Status<A>,
+) -> Result<(), Failure> {
+    report_any((&mut Int::uninit(), flag, status), |done| request::peek_any(&[request], done))
+}
+
+pub(crate) fn request_get_status_any<A: Abi>(
+    requests: &[Variable<A>],
+    index: &mut Int,
+    flag: &mut Int,
+    status: Status<A>,
+) -> Result<(), Failure> {
+    report_any((index, flag, status), |done| request::peek_any(requests, done))
+}
+
+pub(crate) fn request_get_status_all<A: Abi>(
+    requests: &[Variable<A>],
+    flag: &mut Int,
+    statuses: Statuses<A>,
+) -> Result<(), Failure> {
     let mut reports = Reports::new(statuses);
-    let done = |index, completion| {
-        indices[reports.filled].write(index as i32);
-        reports.add(index, completion);
-    };
-    let completed = if waits { request::wait_some(requests, done) } else { request::test_some(requests, done) }?;
-    count.write(completed.map_or(A::UNDEFINED, |completed| completed as i32));
+    flag.write(request::peek_all(requests, |index, completion| reports.add(index, completion))?.into());
     reports.finish()
 }
 
+pub(crate) fn request_get_status_some<A: Abi>(
+    requests: &[Variable<A>],
+    count: &mut Int,
+    indices: &mut [Int],
+    statuses: Statuses<A>,
+) -> Result<(), Failure> {
+    report_some((count, indices, statuses), |done| request::peek_some(requests, done))
+}
+
 /// Runs `action` on `request`, whose communicator gets the error.
-pub(crate) fn on_request(request: Request, action: fn(Request) -> Result<()>) -> Result<(), Failure> {
+#[inline]
+pub(crate) fn on_request<T>(request: Request, action: impl FnOnce(Request) -> Result<T>) -> Result<T, Failure> {
     action(request).map_err(|error| Failure::on(error, request.comm()))
+}
+
+pub(crate) fn start(request: Request) -> Result<(), Failure> {
+    on_request(request, Request::start)
+}
+
+pub(crate) fn startall<A: Abi>(requests: &[Variable<A>]) -> Result<(), Failure> {
+    requests.iter().enumerate().try_for_each(|(index, variable)| {
+        let name = |error| arrays::at(error, index).context("argument array_of_requests");
+        on_request(variable.given().map_err(name)?, |request| request.start().map_err(name))
+    })
 }
 
 pub(crate) fn request_free<A: Abi>(request: &mut Variable<A>) -> Result<(), Failure> {

@@ -22,6 +22,12 @@ impl<A: Abi> Variable<A> {
         result
     }
 
+    #[inline(always)]
+    fn raw(&self) -> usize {
+        // SAFETY: this is a variable of the handle's width.
+        unsafe { memory::load_handle::<A>(Kind::Request, (&raw const self.0).cast_mut().cast(), 0) }
+    }
+
     /// The request, which must not be null.
     pub(crate) fn given(&self) -> Result<Request> {
         self.get().ok_or_else(null)
@@ -31,9 +37,12 @@ impl<A: Abi> Variable<A> {
 impl<A: Abi> Slot for Variable<A> {
     #[inline(always)]
     fn get(&self) -> Option<Request> {
-        // SAFETY: this is a variable of the handle's width.
-        let raw = unsafe { memory::load_handle::<A>(Kind::Request, (&raw const self.0).cast_mut().cast(), 0) };
-        Request::from_id(A::id(Kind::Request, raw))
+        Request::from_id(A::id(Kind::Request, self.raw()))
+    }
+
+    #[inline(always)]
+    fn is_null(&self) -> bool {
+        self.raw() == A::handle(Kind::Request, 0)
     }
 
     #[inline(always)]
@@ -63,6 +72,12 @@ pub(crate) unsafe fn variable<'a, A: Abi>(address: Address) -> Result<&'a mut Va
 pub(crate) unsafe fn variables<'a, A: Abi>(array: Address, length: usize) -> Result<&'a mut [Variable<A>]> {
     // SAFETY: the contract of `convert`.
     unsafe { arrays::view(array, length) }
+}
+
+pub(crate) unsafe fn constants<'a, A: Abi>(array: Address, length: usize) -> Result<&'a [Variable<A>]> {
+    arrays::check(array, length)?;
+    // SAFETY: the contract of `convert`.
+    Ok(if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(array.cast(), length) } })
 }
 
 #[cold]

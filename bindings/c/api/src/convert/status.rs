@@ -42,6 +42,12 @@ impl<A: Abi> Status<A> {
         self.set_outcome(status.len, status.cancelled);
     }
 
+    /// Makes it the empty status, which is the only one whose error field a successful call sets.
+    pub(crate) fn empty(self) {
+        self.fill(&request::Status::default());
+        self.set_field(A::F_ERROR, A::SUCCESS);
+    }
+
     /// Fills the status from the end of one operation, and passes on its error.
     #[inline(always)]
     pub(crate) fn report(self, completion: Completion) -> Result<(), Failure> {
