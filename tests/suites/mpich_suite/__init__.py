@@ -1,0 +1,1 @@
+"""Downloads, builds and runs the C tests of MPICH."""
