@@ -37,3 +37,6 @@ pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>)
         .min_by_key(|&(distance, _)| distance)
         .map_or_else(String::new, |(_, candidate)| format!("; did you mean {candidate}?"))
 }
+
+#[cfg(test)]
+mod tests;

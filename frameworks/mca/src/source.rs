@@ -96,7 +96,7 @@ pub(crate) fn files(named: &[String]) -> Result<Vec<Assignment>> {
     Ok(found)
 }
 
-fn parse_file(path: &Path, content: &str) -> Result<Vec<Assignment>> {
+pub(crate) fn parse_file(path: &Path, content: &str) -> Result<Vec<Assignment>> {
     let mut found = Vec::new();
     for (line, number) in content.trim_start_matches('\u{feff}').lines().zip(1..) {
         let source = Source::File(path.to_owned(), number);

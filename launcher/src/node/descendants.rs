@@ -18,6 +18,10 @@ pub fn adopt_orphans() -> bool {
 
 /// Every descendant of `roots` with its process group.
 pub fn of(roots: impl IntoIterator<Item = Pid>) -> Vec<(Pid, Pid)> {
+    // The /proc of another PID namespace has other numbers.
+    if !fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == &*std::process::id().to_string()) {
+        return Vec::new();
+    }
     let mut children = BTreeMap::<i32, Vec<(Pid, Pid)>>::new();
     for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
         let family = || {

@@ -14,6 +14,7 @@ use super::spawn::Process;
 use super::{Failure, Plan, descendants, start};
 use crate::events::{self, watch};
 use crate::output::{Forwarder, Streams};
+use crate::say;
 
 /// How long each step of ending a job waits for the processes to go.
 const GRACE: Duration = Duration::from_secs(1);
@@ -51,6 +52,8 @@ struct Supervisor {
     failure: Option<Failure>,
     /// Whether the job was ended from outside, so that a reader who has stalled is not waited for.
     hurried: bool,
+    /// Whether processes that had not failed were ended.
+    stragglers: bool,
     phase: Phase,
     deadline: Option<Instant>,
     timeout: Option<(Instant, Duration)>,
@@ -81,6 +84,7 @@ pub fn run(plan: Plan) -> Result<(), Failure> {
         departed: None,
         failure: None,
         hurried: false,
+        stragglers: false,
         phase: Phase::Running,
         deadline: None,
         timeout,
@@ -88,8 +92,14 @@ pub fn run(plan: Plan) -> Result<(), Failure> {
     while supervisor.phase != Phase::Done {
         supervisor.step()?;
     }
-    let Some(failure) = supervisor.failure else { return Ok(()) };
-    Err(Failure { cause: supervisor.output.last_word(failure.cause), ..failure })
+    let Some(failure) = supervisor.failure else {
+        if supervisor.stragglers && supervisor.output.clear_line() {
+            say("rmpirun: warning", "ended processes that the ranks had left running");
+        }
+        return Ok(());
+    };
+    let speak = !failure.cause.is_empty() && supervisor.output.clear_line();
+    Err(if speak { failure } else { Failure { cause: String::new(), ..failure } })
 }
 
 impl Supervisor {
@@ -208,7 +218,10 @@ impl Supervisor {
         if self.deadline.take_if(|at| *at <= now).is_some() {
             match self.phase {
                 Phase::Running => self.server.lost.into_iter().for_each(|rank| self.fail(unfinished(rank))),
-                Phase::Lingering => self.advance(Phase::Terminating),
+                Phase::Lingering => {
+                    self.stragglers = true;
+                    self.advance(Phase::Terminating);
+                }
                 Phase::Terminating => self.advance(Phase::Killing),
                 Phase::Killing => self.advance(Phase::Draining),
                 Phase::Draining | Phase::Done => self.advance(Phase::Done),

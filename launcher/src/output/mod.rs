@@ -187,16 +187,16 @@ impl Forwarder {
         self.thread.is_none()
     }
 
-    /// Readies standard error for `line`, and returns it; or nothing, if a reader that has stalled would block it.
-    pub fn last_word(&self, line: String) -> String {
+    /// Readies standard error for a last line. It is false if a reader that has stalled would block that line.
+    pub fn clear_line(&self) -> bool {
         let error = stderr();
         if !self.joined() && poll(&mut [PollFd::new(&error, PollFlags::OUT)], Some(&Default::default())) != Ok(1) {
-            return String::new();
+            return false;
         }
-        if self.mid_line && !line.is_empty() {
+        if self.mid_line {
             _ = rustix::io::write(error, b"\n");
         }
-        line
+        true
     }
 }
 

@@ -80,6 +80,8 @@ pub static FLAGS: &[Flag] = flags! {
         |o, v| o.timeout = seconds(&v[0])?;
     "--allow-run-as-root" | "-genvall" | "-envall" => "Accepted; this is always so.",
         |_, _| {};
+    "--prefix" ("DIR") => "Accepted; only other machines would need it.",
+        |_, _| {};
     "--prtemca" | "--pmixmca" ("NAME", "VALUE") => "Accepted, with a warning that it has no effect.",
         |o, v| o.warnings.push(format!("{} has no effect: rmpirun uses neither PRRTE nor PMIx", v[0].display()));
     "--help" | "-h" => "Print this.",
@@ -103,10 +105,10 @@ pub fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
     (parts.next().unwrap_or_default(), parts.next())
 }
 
-/// A time limit; 0 means none.
+/// A time limit; 0, or MPICH's -1, means none.
 pub fn seconds(word: &OsStr) -> Result<Option<Duration>> {
     match word.to_string_lossy().trim().parse() {
-        Ok(0.0) => Ok(None),
+        Ok(0.0 | -1.0) => Ok(None),
         Ok(seconds @ 0.0..1e10) => Ok(Some(Duration::from_secs_f64(seconds))),
         _ => bail!(Arg, "expected a number of seconds, not {}", word.display()),
     }

@@ -90,7 +90,8 @@ fn ranks_get_sigterm_first_and_sigkill_later() {
 #[test]
 fn descendants_in_other_sessions_end_too() {
     let outcome = job("-n 2", "setsid sleep 100 & echo $!").run();
-    await_state(&outcome.lines().into_iter().map(String::from).collect::<Vec<_>>(), "Z");
+    outcome.says(0, &["left running"]);
+    await_state(&outcome.out.lines().map(String::from).collect::<Vec<_>>(), "Z");
 }
 
 #[test]

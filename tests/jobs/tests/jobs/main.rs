@@ -1,1 +1,2 @@
 //! Whole jobs, a module for each part of the product.
+mod launch;

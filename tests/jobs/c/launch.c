@@ -1,0 +1,29 @@
+/* Ranks that end badly, or start other programs. */
+#include "check.h"
+
+#include <signal.h>
+
+static void hello(void) { printf("%d of %d\n", rank, size); }
+
+static void aborts(void) {
+    if (rank == 1) {
+        printf("last words\n");
+        MPI_Abort(WORLD, atoi(getenv("CODE")));
+    }
+}
+
+static void leaves(void) {
+    if (rank == 1) exit(0);
+}
+
+static void is_killed(void) {
+    if (rank == 1) raise(SIGKILL);
+}
+
+static void starts_a_child(void) {
+    char command[64];
+    snprintf(command, sizeof command, "/proc/%d/exe hello", getpid());
+    CHECK(system(command) == 0);
+}
+
+CASES(CASE(hello), CASE(aborts), CASE(leaves), CASE(is_killed), CASE(starts_a_child))

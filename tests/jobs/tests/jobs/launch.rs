@@ -1,0 +1,53 @@
+//! Real programs under `rmpirun`, and without it.
+
+use std::process::Command;
+
+use rmpi_tests::{built, case, fail, program, succeed};
+
+#[test]
+fn a_bad_end_gives_a_status_and_one_line() {
+    for (which, code, status, cause) in [
+        ("aborts", "42", 42, "MPI_Abort"),
+        ("aborts", "256", 1, "256"),
+        ("leaves", "", 1, "MPI_Finalize"),
+        ("is_killed", "", 137, "signal 9"),
+    ] {
+        let (given, said) = fail(case("launch", which, 3, &[]).env("CODE", code));
+        assert_eq!((given, said.lines().count()), (status, 1), "{said}");
+        assert!(said.contains("rank 1 on") && said.contains(cause), "{said}");
+    }
+    assert_eq!(case("launch", "aborts", 2, &[]).env("CODE", "1").output().unwrap().stdout, b"last words\n");
+}
+
+#[test]
+fn a_program_is_a_job_of_one_only_when_it_is_alone() {
+    let alone = || Command::new(program("launch"));
+    assert_eq!(succeed(alone().arg("hello")), "0 of 1\n");
+    assert_eq!(succeed(&mut case("launch", "starts_a_child", 2, &[])), "0 of 1\n".repeat(2));
+    let (_, said) = fail(alone().arg("hello").envs([("SLURM_NTASKS", "2"), ("SLURM_PROCID", "1")]));
+    assert!(said.contains("srun"), "{said}");
+}
+
+#[test]
+fn an_unknown_parameter_is_reported_once() {
+    let mut alone = Command::new(program("launch"));
+    for command in [alone.arg("hello"), &mut case("launch", "hello", 4, &[])] {
+        let output = command.env("RMPI_MCA_btl_sm_eager_limt", "1").output().unwrap();
+        assert!(output.status.success());
+        assert_eq!(String::from_utf8_lossy(&output.stderr).matches("did you mean btl_sm_eager_limit").count(), 1);
+    }
+}
+
+#[test]
+fn a_job_on_one_node_needs_no_network_and_no_known_host_name() {
+    let isolated = |script: &str| {
+        let mut command = Command::new("unshare");
+        command.args(["--map-root-user", "--net", "--uts", "sh", "-c", script]);
+        command
+    };
+    // Many containers forbid namespaces.
+    if isolated("true").output().is_ok_and(|output| output.status.success()) {
+        let mut job = isolated(r#"hostname nowhere.invalid && "$0" --timeout 60 -n 2 "$1" hello | sort"#);
+        assert_eq!(succeed(job.arg(built("rmpirun")).arg(program("launch"))), "0 of 2\n1 of 2\n");
+    }
+}
