@@ -97,6 +97,22 @@ impl Mode {
 }
 
 impl Function {
+    /// The entries that `entry` stands for: itself, or the three forms of a collective.
+    pub(crate) fn spell_out(entry: &str) -> Vec<String> {
+        let Some((entry, body)) = entry.strip_prefix("collective ").and_then(|entry| entry.split_once(" = ")) else {
+            return vec![entry.to_owned()];
+        };
+        let ((name, list, flags), (body, leading, _)) = (enclosed(entry, '(', ')'), enclosed(body, '(', ')'));
+        let (list, leading, lower) = (list.unwrap_or_default(), leading.unwrap_or_default(), name.to_lowercase());
+        let call = |form: &str| format!("{body}::<{form}>({leading})").replace("()", "");
+        vec![
+            format!("{name}({list}) {flags} = {}", call("Blocking")),
+            format!("I{lower}({list}, out request) = {}", call("Nonblocking")),
+            // The communicator comes last, and its need keeps the hints, none of which is used, from the body.
+            format!("{name}_init({list}(info), info?, out request) = {}", call("Persistent")),
+        ]
+    }
+
     pub(crate) fn parse(entry: &str, kinds: &[Kind]) -> Result<Self> {
         let (entry, body) = entry.split_once(" = ").map_or((entry, None), |(entry, body)| (entry, Some(body.trim())));
         let (name, Some(list), flags) = enclosed(entry, '(', ')') else {

@@ -63,7 +63,9 @@ impl Table {
             let (mut kinds, mut functions) = (shared.clone(), Vec::new());
             for_each_entry(&file, |entry| match entry.strip_prefix("kind ") {
                 Some(kind) => Kind::parse(kind).map(|kind| kinds.push(kind)),
-                None => Function::parse(entry, &kinds).map(|function| functions.push(function)),
+                None => Function::spell_out(entry)
+                    .iter()
+                    .try_for_each(|entry| Function::parse(entry, &kinds).map(|function| functions.push(function))),
             })?;
             let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             table.chapters.push(Chapter { name, functions });

@@ -26,6 +26,8 @@
 //! be generic, as in `body::<A>`, and `large` as a leading argument says whether this is the `_c` form. The flags are
 //! `hot` (compile the checks into the function; mark the body `#[inline]`) and `anytime` (allowed before `MPI_Init`).
 //!
+//! An entry that starts with `collective` also gives the `I` and `_init` forms, as `coll.txt` explains.
+//!
 //! A parameter is `mode name: kind(needs)[length]?`, where all but the kind is optional, and the name defaults to it.
 //! `data/kinds.txt` lists the kinds, and says how a chapter adds its own.
 //!

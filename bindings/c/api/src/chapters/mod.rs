@@ -3,6 +3,7 @@
 pub(crate) mod abi;
 pub(crate) mod attribute;
 pub(crate) mod buffered;
+pub(crate) mod coll;
 pub(crate) mod comm;
 pub(crate) mod constructors;
 pub(crate) mod datatype;

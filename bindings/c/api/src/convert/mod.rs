@@ -5,6 +5,7 @@
 //! uses them.
 
 pub(crate) mod arrays;
+pub(crate) mod blocks;
 pub(crate) mod buffers;
 mod choice;
 pub(crate) mod codes;
