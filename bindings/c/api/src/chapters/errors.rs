@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering;
 
 use rmpi_base::Result;
 use rmpi_runtime::comm::Comm;
+use rmpi_runtime::errors::ErrhandlerSlot;
 pub(crate) use rmpi_runtime::errors::{Code, Errhandler};
 use rmpi_runtime::handle::Handle;
 
 use crate::abi::Abi;
-use crate::call::{Route, Routed, SELF_HAS_CHOSEN};
+use crate::call::{Failure, Route, Routed, SELF_HAS_CHOSEN};
 use crate::convert::{Address, codes, memory};
 
 /// The text of a class that the runtime never raises.
@@ -59,6 +60,16 @@ pub(crate) fn get_errhandler<T: Routed>(object: &T) -> Result<Handle<Errhandler>
 pub(crate) fn call_errhandler<A: Abi, T: Routed>(object: Handle<T>, code: i32) -> Result<()> {
     raise::<A>(&Route::to(object).ok_or_else(|| object.stale())?, code);
     Ok(())
+}
+
+/// Runs `make`, which creates a `T` with `handler`, and sends its errors to that handler.
+pub(crate) fn under_errhandler<T: Routed, R>(
+    handler: Handle<Errhandler>,
+    make: impl FnOnce(ErrhandlerSlot) -> Result<R>,
+) -> Result<R, Failure> {
+    let slot = ErrhandlerSlot::default();
+    slot.set(T::OWNER, handler)?;
+    make(slot.clone()).map_err(|error| Failure::routed(error, Some(Route { handler: slot.get(), object: 0 })))
 }
 
 /// Runs a handler for an error of the program's own.

@@ -16,4 +16,6 @@ pub(crate) mod op;
 pub(crate) mod p2p;
 pub(crate) mod partitioned;
 pub(crate) mod request;
+pub(crate) mod session;
 pub(crate) mod status;
+pub(crate) mod topology;
