@@ -89,7 +89,7 @@ pub struct ForeignComponent {
     pub names: &'static [&'static str],
     /// The components that stand in for them.
     pub becomes: &'static [&'static str],
-    /// Parameters that take these values unless set, when the stand-in is not also named itself.
+    /// Parameters that take these values unless set, when nothing else in the list asks for the stand-in.
     pub implies: &'static [(&'static str, &'static str)],
     /// Whether the user is told of the replacement.
     pub notice: bool,

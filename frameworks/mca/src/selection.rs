@@ -21,18 +21,24 @@ pub(crate) fn parse(registry: &Registry, framework: &str, list: &str) -> Result<
         return Err("^ negates the whole list, so it can only come first".to_owned());
     }
     let names: Vec<_> = registry.components_of(framework).map(|component| component.name).collect();
-    let foreign = || registry.foreign_components.iter().filter(|foreign| foreign.framework == framework);
+    let foreigners = || registry.foreign_components.iter().filter(|foreign| foreign.framework == framework);
     let mut selection = Selection::default();
     let mut listed = Vec::new();
     for word in words(list) {
         if let Some(own) = registry.components_of(framework).find(|it| it.name == word || it.aliases.contains(&word)) {
             listed.push(own.name);
-        } else if let Some(foreign) = foreign().find(|foreign| foreign.names.contains(&word)) {
+        } else if let Some(foreign) = foreigners().find(|foreign| foreign.names.contains(&word)) {
             if exclude {
                 continue;
             }
             listed.extend(foreign.becomes);
-            if !words(list).any(|word| foreign.becomes.contains(&word)) {
+            let rivals =
+                foreigners().filter(|other| other.becomes == foreign.becomes && other.implies != foreign.implies);
+            if !rivals
+                .flat_map(|other| other.names)
+                .chain(foreign.becomes)
+                .any(|name| words(list).any(|it| it == *name))
+            {
                 selection.implied.extend(foreign.implies);
             }
             if foreign.notice {
@@ -41,7 +47,7 @@ pub(crate) fn parse(registry: &Registry, framework: &str, list: &str) -> Result<
             }
         } else {
             let aliases = registry.components_of(framework).flat_map(|component| component.aliases);
-            let others = aliases.chain(foreign().flat_map(|foreign| foreign.names));
+            let others = aliases.chain(foreigners().flat_map(|foreign| foreign.names));
             let hint = suggestion(word, names.iter().chain(others).copied());
             let complaint = format!("there is no {framework} component {word} (there are {}){hint}", names.join(", "));
             // Lists written for another MPI exclude components that rmpi has never heard of.

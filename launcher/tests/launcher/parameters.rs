@@ -56,6 +56,7 @@ fn lines_pasted_from_open_mpi_work_quietly() {
         assert_eq!(names.collect::<Vec<_>>().join(" "), allowed, "{flags}");
     }
     assert!(info("--mca btl tcp").run().out.contains("btl_ofi_provider_include = tcp (implied"));
+    assert!(!info("--mca btl tcp,openib").run().out.contains("implied"));
 }
 
 #[test]
