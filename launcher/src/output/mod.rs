@@ -104,6 +104,8 @@ impl Streams {
             }
             for token in ready {
                 if self.read(token as usize, &mut chunk).is_none() {
+                    // Closing alone would not end the watch: a rank still inside `execve` holds a copy of the pipe.
+                    self.sources[token as usize].iter().try_for_each(|source| epoll::delete(&poll, &source.pipe))?;
                     self.close(token as usize);
                     open -= 1;
                 }

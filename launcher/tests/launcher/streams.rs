@@ -23,6 +23,13 @@ fn input_and_output_are_byte_exact() {
 }
 
 #[test]
+fn the_output_of_the_last_rank_outlasts_the_end_of_the_first() {
+    for _ in 0..100 {
+        assert_eq!(crate::rmpirun("-n 8 echo x").run().lines(), ["x"; 8]);
+    }
+}
+
+#[test]
 fn input_goes_to_the_chosen_rank() {
     assert_eq!(shell("echo hi | rmpirun -n 3 --stdin 2 --tag-output cat").run().lines(), ["[1,2]<stdout>: hi"]);
     assert_eq!(shell("echo hi | { rmpirun -n 3 --stdin none cat; echo left $(cat); }").run().lines(), ["left hi"]);
