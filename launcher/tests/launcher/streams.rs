@@ -3,6 +3,8 @@
 use std::io::{Read, Write};
 use std::process::Stdio;
 
+use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::pty::{self, OpenptFlags};
 
 use crate::{Run, job, shell};
@@ -23,10 +25,16 @@ fn input_and_output_are_byte_exact() {
 }
 
 #[test]
-fn the_output_of_the_last_rank_outlasts_the_end_of_the_first() {
-    for _ in 0..100 {
-        assert_eq!(crate::rmpirun("-n 8 echo x").run().lines(), ["x"; 8]);
-    }
+fn a_copy_of_one_ranks_pipe_does_not_cut_off_another() {
+    let script = "if [ $R = 0 ]; then echo ready; cat; touch f; else until [ -e f ]; do sleep 0.05; done; sleep 0.1; echo late; fi";
+    let folder = tempfile::tempdir().unwrap();
+    let (launcher, _) = job("-n 2", script).current_dir(&folder).stdin(Stdio::piped()).start(1);
+    // A rank holds such copies while it is inside `execve`.
+    let process = pidfd_open(Pid::from_child(&launcher), PidfdFlags::empty());
+    let copies =
+        (3..32).filter_map(|number| pidfd_getfd(process.as_ref().ok()?, number, PidfdGetfdFlags::empty()).ok());
+    let _readers: Vec<_> = copies.filter(|copy| fcntl_getfl(copy).unwrap() == OFlags::NONBLOCK).collect();
+    assert_eq!(launcher.wait_with_output().unwrap().stdout, b"late\n");
 }
 
 #[test]
