@@ -38,9 +38,7 @@ pub enum Need {
     Commutative,
     /// There are several nodes, and some hold several ranks.
     Nodes,
-    /// Each node holds consecutive ranks.
-    Consecutive,
-    /// One of [`Need::Commutative`] and [`Need::Consecutive`].
+    /// The operation is commutative, or each node holds consecutive ranks.
     OrderKept,
 }
 
@@ -50,7 +48,6 @@ impl fmt::Display for Need {
             Self::PowerOfTwo => "a power of two ranks",
             Self::Commutative => "a commutative operation",
             Self::Nodes => "several nodes, some with several ranks",
-            Self::Consecutive => "consecutive ranks on each node",
             Self::OrderKept => "a commutative operation, or consecutive ranks on each node",
         })
     }
@@ -128,7 +125,6 @@ impl Algorithm {
             Need::PowerOfTwo => facts.ranks.is_power_of_two(),
             Need::Commutative => facts.commutative,
             Need::Nodes => facts.layout == Layout::Mixed,
-            Need::Consecutive => facts.consecutive,
             Need::OrderKept => facts.commutative || facts.consecutive,
         })
     }
@@ -224,12 +220,13 @@ algorithms! {
         3 "recursive_doubling" => RecursiveDoubling PowerOfTwo,
         4 "ring" | 5 "neighbor" => Ring,
         8 "direct-messaging" | 6 "two_proc" => Direct,
-        100 "hierarchical" => Hierarchical Nodes Consecutive,
+        100 "hierarchical" => Hierarchical Nodes,
     }
     Allgatherv "allgatherv" {
         1 "default" => Composed,
         2 "bruck" | 6 "sparbit" => Bruck,
         3 "ring" | 4 "neighbor" => Ring,
+        100 "hierarchical" => Hierarchical Nodes,
         101 "direct-messaging" | 5 "two_proc" => Direct,
     }
     Allreduce "allreduce" {
