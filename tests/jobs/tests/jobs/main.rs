@@ -1,2 +1,3 @@
 //! Whole jobs, a module for each part of the product.
+mod coll;
 mod launch;

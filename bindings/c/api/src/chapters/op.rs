@@ -38,6 +38,7 @@ pub(crate) fn op_commutative(op: &Op) -> Result<bool> {
 }
 
 pub(crate) fn reduce_local(input: Buffer, inout: Buffer, op: Reduction) -> Result<()> {
+    rmpi_runtime::coll::distinct(&input, &inout)?;
     op.combine(&input, &inout);
     Ok(())
 }
