@@ -256,3 +256,60 @@ impl PartialEq for Group {
 }
 
 impl Eq for Group {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A group and the list of its members: evenly spaced half of the time.
+    fn random(rng: &mut fastrand::Rng) -> (Group, Vec<Peer>) {
+        let mut peers: Vec<_> = (rng.u32(0..6)..rng.u32(0..20)).step_by(rng.usize(1..4)).map(Peer).collect();
+        match rng.u8(0..4) {
+            0 => {}
+            1 => peers.reverse(),
+            _ => rng.shuffle(&mut peers),
+        }
+        (peers.clone().into(), peers)
+    }
+
+    fn check(group: Group, model: impl Iterator<Item = Peer>) {
+        let model = Vec::from_iter(model);
+        assert_eq!(Vec::from_iter(group.peers()), model);
+        for peer in (0..22).map(Peer) {
+            assert_eq!(group.rank_of(peer).map(Rank::index), model.iter().position(|&member| member == peer));
+        }
+        assert_eq!(group, model.into());
+    }
+
+    #[test]
+    fn operations_agree_with_lists() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..3000 {
+            let ((a, in_a), (b, in_b)) = (random(&mut rng), random(&mut rng));
+            check(a.union(&b), in_a.iter().chain(in_b.iter().filter(|peer| !in_a.contains(peer))).copied());
+            check(a.intersection(&b), in_a.iter().copied().filter(|peer| in_b.contains(peer)));
+            let same_set = in_a.len() == in_b.len() && in_a.iter().all(|peer| in_b.contains(peer));
+            assert_eq!((a == b, a.compare(&b) != Comparison::Unequal), (in_a == in_b, same_set));
+
+            let range @ [first, last, stride] = [rng.i32(-1..9), rng.i32(-1..9), rng.i32(-3..4)];
+            let between = |rank: &i32| (first.min(last)..=first.max(last)).contains(rank);
+            let ranks: Vec<_> = (0..20).map(|step| first + step * stride).take_while(between).collect();
+            let is_valid = stride != 0 && (last - first) * stride >= 0;
+            if is_valid && ranks.iter().all(|&rank| (rank as usize) < in_a.len()) {
+                let chosen = Vec::from_iter(ranks.iter().map(|&rank| in_a[rank as usize]));
+                check(a.include_ranges(&[range]).unwrap(), chosen.iter().copied());
+                check(a.exclude_ranges(&[range]).unwrap(), in_a.iter().copied().filter(|peer| !chosen.contains(peer)));
+                assert!(a.include_ranges(&[range, range]).is_err());
+            } else {
+                assert!(a.include_ranges(&[range]).is_err());
+            }
+        }
+    }
+
+    #[test]
+    fn the_reverse_of_a_huge_world_takes_no_memory() {
+        let reverse = Group::world(1 << 30).include_ranges(&[[(1 << 30) - 1, 0, -1]]).unwrap();
+        assert!(reverse.list.is_none());
+        assert_eq!(reverse.rank_of(Peer(0)), Some(Rank((1 << 30) - 1)));
+    }
+}

@@ -102,7 +102,6 @@ pub fn init(level: ThreadLevel) -> Result<()> {
     Comm::define_predefined(engine)?;
     let environment = Info::ENV.get()?;
     environment.set("maxprocs", engine.job().size());
-    environment.set("host", processor_name());
     environment.set("thread_level", level.name());
     environment.set("mpi_initial_errhandler", "mpi_errors_are_fatal");
     WORLD.get_or_init(|| (level, std::thread::current().id()));

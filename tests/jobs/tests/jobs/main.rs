@@ -1,3 +1,4 @@
 //! Whole jobs, a module for each part of the product.
 mod coll;
 mod launch;
+mod local;

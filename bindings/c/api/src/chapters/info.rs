@@ -27,7 +27,7 @@ pub(crate) fn info_create() -> Result<Handle<Info>> {
 }
 
 pub(crate) fn info_create_env(words: Vec<String>) -> Result<Handle<Info>> {
-    let info = Info::clone(&*Info::ENV.get()?);
+    let info = Info::environment();
     info.set_command(&words);
     Handle::new(info)
 }
