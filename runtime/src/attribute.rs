@@ -62,12 +62,12 @@ impl Keyval {
         Handle::new(Self { owner, copy, delete, freed: AtomicBool::new(false) })
     }
 
-    /// Gives up the program's hold on `key`.
+    /// Gives up the program's hold on `key`. Repeating this is harmless while attributes keep the key alive, as happens
+    /// when each delete callback frees it.
     pub fn free(owner: Owner, key: Handle<Keyval>) -> Result<()> {
-        if Self::of(owner, key)?.freed.swap(true, Ordering::Relaxed) {
-            return Err(key.stale());
+        if !Self::of(owner, key)?.freed.swap(true, Ordering::Relaxed) {
+            key.release();
         }
-        key.release();
         Ok(())
     }
 
