@@ -195,7 +195,9 @@ impl<'a> Steps<'a> {
             None => store("0"),
         };
         let pattern = if parameter.mode == Mode::Maybe { "Some(value)" } else { "value" };
-        let wanted = if parameter.nullable { format!(" && !r_{name}.is_null()") } else { String::new() };
+        // A kind that stores through the address itself may have more to store, such as a length, when that is null.
+        let is_optional = parameter.nullable && parameter.kind.shape() != Shape::Pointer;
+        let wanted = if is_optional { format!(" && !r_{name}.is_null()") } else { String::new() };
         self.code += &format!("if let {pattern} = o_{name}{wanted} {{ named({written}, &\"{name}\")?; }}\n");
     }
 

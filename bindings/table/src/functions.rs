@@ -232,3 +232,31 @@ fn split(list: &str) -> impl Iterator<Item = &str> {
     };
     list.split(is_separator).map(str::trim).filter(|item| !item.is_empty())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ENTRY: &str = "Get(buf: int(n, &m, MAX), n: int, m: int, out all: int[&m]?) hot = get::<A>(large)";
+
+    fn parse(entry: &str) -> Result<Function> {
+        Function::parse(entry, &[Kind::parse("int | int / MPI_Count | $")?])
+    }
+
+    #[test]
+    fn an_entry_says_what_the_body_takes() {
+        let get = parse(ENTRY).unwrap();
+        assert_eq!(Vec::from_iter(get.parameters.iter().map(|each| get.passes(each))), [true, false, true, false]);
+        assert_eq!(get.forms(), [("Get".to_owned(), false), ("Get_c".to_owned(), true)]);
+        assert!(get.hot && get.body == "get::<A>" && get.parameters[3].nullable);
+    }
+
+    #[test]
+    fn mistakes_are_named_and_never_panic() {
+        assert_eq!(parse("Get(a: int[b])").unwrap_err(), "Get has no parameter `b`");
+        assert_eq!(parse("Get(a: float)").unwrap_err(), "`float` is no kind");
+        for (start, end) in (0..ENTRY.len()).flat_map(|start| (start..ENTRY.len()).map(move |end| (start, end))) {
+            let _ = parse(&[&ENTRY[..start], &ENTRY[end..]].concat());
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! The MPI interface as data, and the code that build scripts derive from it.
 //!
 //! `data/constants.txt` holds every constant, `data/kinds.txt` the kinds of parameter, and `data/functions/` the
-//! functions, one file per chapter. Each file starts with its own syntax, and crate `rmpi-c` says how to add a
+//! functions, one file per chapter. The first two start with their syntax, and crate `rmpi-c` says how to add a
 //! function. This crate runs only at build time and calls nothing else in rmpi.
 
 mod constants;

@@ -34,7 +34,6 @@ pub(crate) unsafe fn buffer<A: Abi>(base: Address, count: usize, datatype: &Data
     Ok(unsafe { Buffer::new(base.cast(), count, datatype) })
 }
 
-#[allow(dead_code, reason = "a kind's conversion exists whether or not a function uses it")]
 #[inline(always)]
 pub(crate) unsafe fn unless_in_place<A: Abi>(base: Address, count: usize, of: &Datatype) -> Result<Option<Buffer>> {
     // SAFETY: the contract of `convert`.

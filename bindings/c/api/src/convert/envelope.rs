@@ -14,7 +14,6 @@ pub(crate) fn dest<A: Abi>(value: i32) -> Result<Option<Rank>> {
     }
 }
 
-#[allow(dead_code, reason = "a kind's conversion exists whether or not a function uses it")]
 pub(crate) fn dest_value<A: Abi>(rank: Option<Rank>) -> i32 {
     rank.map_or(A::PROC_NULL, |rank| rank.0 as i32)
 }

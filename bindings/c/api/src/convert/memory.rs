@@ -75,7 +75,9 @@ pub(crate) fn with_handle<A: Abi>(kind: Kind, id: u32, callback: impl FnOnce(Add
 }
 
 pub(crate) unsafe fn store_address(variable: Address, address: Address) -> Result<()> {
-    // SAFETY: the contract of `convert`.
-    unsafe { store(variable, 0, address) };
+    if !variable.is_null() {
+        // SAFETY: the contract of `convert`.
+        unsafe { store(variable, 0, address) };
+    }
     Ok(())
 }

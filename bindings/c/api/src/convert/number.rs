@@ -21,7 +21,6 @@ pub(crate) fn natural(value: impl Into<i64>, class: Class) -> Result<usize> {
     usize::try_from(value).map_err(|_| negative(value, class))
 }
 
-#[allow(dead_code, reason = "a kind's conversion exists whether or not a function uses it")]
 pub(crate) fn defined<A: Abi>(value: i32) -> Result<Option<i32>> {
     Ok((value != A::UNDEFINED).then_some(value))
 }
