@@ -80,9 +80,9 @@ impl Lane {
         let full = last.len + size > capacity;
         let in_burst = std::mem::replace(&mut link.round, self.round) == self.round;
         if urgency == Urgency::Now || !in_burst || full || link.unsent.len() > 1 {
-            self.flush()?;
+            return self.flush().map(|_| Post::Done);
         }
-        Ok(Post::Done)
+        Ok(Post::Held)
     }
 
     /// Queues an empty message for `to` in a free slot.
@@ -168,6 +168,11 @@ impl Btl for Ofi {
     fn send(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post> {
         let sent = self.lane.send(to, header, body, urgency);
         self.lane.note(sent)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let flushed = self.lane.flush();
+        self.lane.note(flushed).map(drop)
     }
 
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {

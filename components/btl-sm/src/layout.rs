@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rmpi_base::Result;
 use rmpi_shm::{Extent, Mapping, Node};
 
-use crate::ring::{Channel, Geometry, Memory};
+use crate::ring::{Channel, Geometry, LONGEST, MOST_TRAYS, Memory};
 
 /// The byte rings that lead to one rank take this much at most, until they reach their least size.
 const BYTES_PER_RANK: usize = 4 << 20;
@@ -36,7 +36,10 @@ impl Layout {
         let fitted = (BYTES_PER_RANK / ranks).clamp(32 << 10, 1 << 20);
         let bytes = if ring_bytes == 0 { fitted } else { ring_bytes.max(1 << 10) }.next_power_of_two() as u32;
         let slots = (bytes / 1024).clamp(32, 512);
-        let geometry = Geometry { slots, bytes, stride: Geometry::used(slots, bytes).next_multiple_of(page) };
+        let longest = (bytes as usize / 4).min(LONGEST);
+        let trays = (bytes as usize / longest / 2).min(MOST_TRAYS / 2) as u8;
+        let mut geometry = Geometry { slots, bytes, trays, longest, stride: 0 };
+        geometry.stride = geometry.used().next_multiple_of(page);
         let inbox_words = ranks.div_ceil(64);
         let inboxes_len = (ranks * inbox_words.next_multiple_of(WORDS_APART) * 8).next_multiple_of(page);
         let offset = node.plot(lane, inboxes_len + ranks * (ranks - 1) * geometry.stride)?;
@@ -89,6 +92,11 @@ impl Memory for Shared {
     #[inline(always)]
     fn read(&self, at: usize, _: usize) -> *const u8 {
         self.base.wrapping_add(at)
+    }
+
+    #[inline(always)]
+    fn try_lock(&self, at: usize) -> bool {
+        self.word(at).compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_ok()
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@
 //! quiet channels, so idle peers cost nothing. A frame that races with that clearing is found by the next sweep.
 
 mod layout;
+mod port;
 mod ring;
 mod route;
 
@@ -15,10 +16,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rmpi_base::{Peer, Result};
 use rmpi_btl::{Body, Btl, Copied, Direction, Header, Key, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake};
 use rmpi_mca::{Component, Param, Settings};
-use rmpi_shm::{Doorbell, Methods, Node, Reach};
+use rmpi_shm::{Address, Methods, Node, Reach};
 
-use layout::{Layout, Shared};
-use ring::Channel;
+use layout::Layout;
+use port::{Port, watch};
 
 static EAGER_LIMIT: Param<usize> =
     Param::new("btl_sm_eager_limit", 64 << 10, "The longest message that is sent before its receive is posted.");
@@ -38,19 +39,8 @@ pub static COMPONENT: Component = Component::new("btl", "sm", 80, "Shared memory
 const SWEEP_EVERY: u32 = 4096;
 /// So few channels are polled even while they are quiet.
 const ALWAYS_WATCHED: usize = 4;
-/// Frames read from one channel before the others get a turn.
-const BATCH: usize = 256;
-
-/// The connection to one rank.
-struct Port {
-    channel: Channel<Shared>,
-    peer: Peer,
-    doorbell: &'static Doorbell,
-    /// This rank's word in the peer's inbox, which the layout keeps mapped.
-    inbox: *const AtomicU64,
-    /// Whether a frame has come since the last sweep.
-    busy: bool,
-}
+/// The longest body that is gathered into batches.
+const BATCH_LIMIT: usize = 2 << 10;
 
 /// One lane of the shared-memory transport.
 pub struct Sm {
@@ -58,13 +48,14 @@ pub struct Sm {
     ports: Vec<Option<Box<Port>>>,
     /// This rank's inbox, which the layout keeps mapped.
     inbox: *const [AtomicU64],
-    /// This rank's bit in the inboxes of others.
-    bit: u64,
     /// The position on the node of each rank from `first` to the node's last.
     positions: Vec<u32>,
     first: Peer,
     polls: u32,
     open: Vec<usize>,
+    /// The ports that may have a batch.
+    holding: Vec<usize>,
+    batch_below: usize,
     limits: Limits,
     layout: Layout,
     node: &'static Node,
@@ -85,15 +76,17 @@ impl Sm {
             positions.resize(neighbour.peer.index() - first.index(), u32::MAX);
             positions.push(position as u32);
         }
-        let max_body = (layout.geometry.bytes as usize / 4).min(32 << 10);
+        let max_body = layout.geometry.longest;
         Ok(Self {
             ports: neighbours.iter().map(|_| None).collect(),
             inbox: layout.inbox(node.index()),
-            bit: 1 << (node.index() % 64),
             positions,
             first,
             polls: 0,
             open: Vec::new(),
+            holding: Vec::new(),
+            // Ranks that take turns on a core pass no lines between caches.
+            batch_below: if node.job().crowded() { 0 } else { BATCH_LIMIT.min(max_body / 4) + 1 },
             limits: Limits { max_body, eager: settings.get(&EAGER_LIMIT) },
             layout,
             node,
@@ -107,7 +100,13 @@ impl Sm {
         self.position(peer) < self.ports.len()
     }
 
-    #[inline]
+    /// Whether [`Btl::send`] to `peer` takes its short way.
+    #[inline(always)]
+    pub fn is_open(&self, peer: Peer) -> bool {
+        self.ports.get(self.position(peer)).is_some_and(Option::is_some)
+    }
+
+    #[inline(always)]
     fn position(&self, peer: Peer) -> usize {
         self.positions.get(peer.index().wrapping_sub(self.first.index())).map_or(usize::MAX, |&at| at as usize)
     }
@@ -128,15 +127,22 @@ impl Sm {
 
     #[cold]
     fn connect(&mut self, position: usize) -> Result<()> {
-        self.ports[position] = Some(Box::new(Port {
-            channel: self.layout.channel(position)?,
-            peer: self.node.job().neighbours[position].peer,
-            doorbell: &self.node.desk(position).doorbell,
-            inbox: &self.layout.inbox(position)[self.node.index() / 64],
-            busy: false,
-        }));
+        let (me, peer) = (self.node.index(), self.node.job().neighbours[position].peer);
+        let (doorbell, inbox) = (&self.node.desk(position).doorbell, &self.layout.inbox(position)[me / 64]);
+        self.ports[position] =
+            Some(Box::new(Port::new(self.layout.channel(position)?, peer, doorbell, inbox, 1 << (me % 64))));
         self.open.push(position);
         Ok(())
+    }
+
+    #[inline(never)]
+    fn flush_batches(&mut self) {
+        self.holding.retain(|&position| {
+            self.ports[position].as_mut().is_some_and(|port| {
+                port.listed = !port.flush();
+                port.listed
+            })
+        });
     }
 
     /// Stops polling quiet channels, and starts again on those with a frame. Returns whether there is one.
@@ -149,37 +155,12 @@ impl Sm {
             if many && !std::mem::take(&mut port.busy) && word.load(Ordering::Relaxed) & bit != 0 {
                 word.fetch_and(!bit, Ordering::SeqCst);
             }
-            if port.channel.has_frame() {
+            if port.channel.has_frame() || port.channel.has_batch() {
                 watch(word, bit);
                 found = true;
             }
         }
         found
-    }
-}
-
-#[inline(always)]
-fn watch(word: &AtomicU64, bit: u64) {
-    if word.load(Ordering::Relaxed) & bit == 0 {
-        word.fetch_or(bit, Ordering::SeqCst);
-    }
-}
-
-impl Port {
-    #[inline(always)]
-    fn drain(&mut self, sink: &mut impl Sink) -> bool {
-        let (peer, mut frames) = (self.peer, 0);
-        while self.channel.read(|header, body| sink.frame(peer, header, body)) {
-            frames += 1;
-            if self.channel.release() {
-                self.doorbell.ring();
-            }
-            if frames == BATCH || sink.satisfied() {
-                break;
-            }
-        }
-        self.busy |= frames > 0;
-        frames > 0
     }
 }
 
@@ -190,24 +171,31 @@ impl Btl for Sm {
 
     #[inline(always)]
     fn send(&mut self, to: Peer, header: Header, body: impl Body, _: Urgency) -> Result<Post> {
-        let bit = self.bit;
-        let port = self.port(self.position(to))?;
-        if !port.channel.write(header, body) {
-            return Ok(Post::Retry);
+        let (position, polls, batch_below) = (self.position(to), self.polls, self.batch_below);
+        let port = self.port(position)?;
+        let post = port.send(header, body, polls, batch_below);
+        if post == Post::Held && !std::mem::replace(&mut port.listed, true) {
+            self.holding.push(position);
         }
-        // SAFETY: the layout keeps the inboxes mapped.
-        watch(unsafe { &*port.inbox }, bit);
-        port.doorbell.ring();
-        Ok(Post::Done)
+        Ok(post)
+    }
+
+    #[inline]
+    fn flush(&mut self) -> Result<()> {
+        if !self.holding.is_empty() {
+            self.flush_batches();
+        }
+        Ok(())
     }
 
     #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
+        self.flush()?;
         let mut found = false;
         for (word, watched) in self.inbox().iter().enumerate() {
             let mut watched = watched.load(Ordering::Acquire);
             while watched != 0 {
-                found |= self.port(word * 64 + watched.trailing_zeros() as usize)?.drain(sink);
+                found |= self.port(word * 64 + watched.trailing_zeros() as usize)?.poll(sink);
                 watched &= watched - 1;
             }
         }
@@ -219,19 +207,24 @@ impl Btl for Sm {
         Ok(if self.sweep() { Wake::Now } else { Wake::Doorbell })
     }
 
-    unsafe fn expose(&mut self, _: Peer, base: *mut u8, len: usize, _: Direction) -> Option<Region> {
-        self.reach.offer(base, len).map(|address| Region { key: Key(address.words()), handle: 0 })
+    unsafe fn expose(&mut self, peer: Peer, base: *mut u8, len: usize, access: Direction) -> Option<Region> {
+        let address = match access {
+            // SAFETY: the caller's promise.
+            Direction::Read => unsafe { self.reach.offer(base, len, self.node.distance(self.position(peer))) },
+            Direction::Write => self.reach.name(base, len),
+        };
+        Some(Region { key: Key(address?.words()), handle: 0 })
     }
 
     fn withdraw(&mut self, _: Peer, _: Region) {}
 
     fn route(&mut self, peer: Peer, key: &Key, local: *mut u8, len: usize) -> Route {
-        route::choose(self.node, self.position(peer), key, local, len, &mut self.reach)
+        route::choose(self.node, self.position(peer), Address::from_words(key.0), local, len, &mut self.reach)
     }
 
     unsafe fn copy(&mut self, peer: Peer, transfer: Transfer) -> Result<Copied> {
         let Transfer { local, key, offset, len, .. } = transfer;
-        let (position, remote) = (self.position(peer), rmpi_shm::Address::from_words(key.0).skip(offset));
+        let (position, remote) = (self.position(peer), Address::from_words(key.0).skip(offset));
         // SAFETY: the peer keeps its side exposed, and the caller vouches for the local one.
         let done = unsafe {
             match transfer.direction {

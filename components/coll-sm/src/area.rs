@@ -9,8 +9,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Poll;
 
+use rmpi_base::{Error, Result, error};
 use rmpi_datatype::Buffer;
-use rmpi_shm::{Doorbell, Reach};
+use rmpi_shm::{Distance, Doorbell, Node, Reach};
 
 use crate::setup::Lease;
 use crate::tree::Tree;
@@ -81,7 +82,7 @@ pub(crate) struct Area {
     pub ranks: usize,
     pub spins: bool,
     /// Another rank has posted a step with a different length.
-    pub disagreement: bool,
+    disagreement: bool,
     pub tree: Tree,
     steps: u64,
     pair_steps: u64,
@@ -93,6 +94,9 @@ pub(crate) struct Area {
     /// The last step whose bytes the cursor has run over.
     overrun: u64,
     doorbells: Vec<&'static Doorbell>,
+    /// Each rank's position on the node, and the distance to the farthest.
+    pub positions: Vec<usize>,
+    pub distance: Distance,
     pub reach: Reach,
     _lease: Lease,
 }
@@ -101,11 +105,11 @@ pub(crate) struct Area {
 unsafe impl Send for Area {}
 
 impl Area {
-    pub fn new(lease: Lease, me: usize, doorbells: Vec<&'static Doorbell>, tree: Tree, reach: Reach) -> Self {
+    pub fn new(lease: Lease, me: usize, node: &'static Node, positions: Vec<usize>, tree: Tree, reach: Reach) -> Self {
         Self {
             base: lease.base(),
             me,
-            ranks: doorbells.len(),
+            ranks: positions.len(),
             spins: false,
             disagreement: false,
             tree,
@@ -115,7 +119,9 @@ impl Area {
             cursor: 0,
             starts: [0; DEPTH],
             overrun: 0,
-            doorbells,
+            doorbells: positions.iter().map(|&position| &node.desk(position).doorbell).collect(),
+            distance: positions.iter().map(|&position| node.distance(position)).max().unwrap_or(Distance::Far),
+            positions,
             reach,
             _lease: lease,
         }
@@ -124,6 +130,16 @@ impl Area {
     #[inline(always)]
     pub fn is_pair(&self) -> bool {
         self.ranks == 2
+    }
+
+    /// Fails once any two ranks have posted different lengths in one step.
+    #[inline(always)]
+    pub fn agreement(&self) -> Result<()> {
+        #[cold]
+        fn differ() -> Error {
+            error!(Truncate, "the ranks' counts or datatypes differ in this or an earlier collective")
+        }
+        if self.disagreement { Err(differ()) } else { Ok(()) }
     }
 
     /// The other ranks, starting behind this one so that they do not all read the same rank at once.

@@ -5,6 +5,7 @@
 //! of [`rmpi_coll`]. It declines user operations, and whatever a single copy between two buffers does faster.
 
 mod area;
+mod direct;
 mod movement;
 mod pair;
 mod reduction;
@@ -13,11 +14,11 @@ mod tree;
 
 use std::cell::UnsafeCell;
 use std::future::poll_fn;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::task::Poll;
 
-use rmpi_base::{Peer, Result, bail};
+use rmpi_base::{Peer, Result};
 use rmpi_coll::{Blocks, Call, Exchange, Gather, Outcome, Peers, Team};
 use rmpi_mca::{Component, Param, Settings};
 use rmpi_shm::{Methods, Node};
@@ -82,6 +83,8 @@ enum Stage {
 pub struct Shared {
     issued: AtomicU32,
     serving: AtomicU32,
+    /// Whether the stage is ready, for two ranks.
+    paired: AtomicBool,
     stage: UnsafeCell<Stage>,
 }
 
@@ -90,7 +93,12 @@ unsafe impl Sync for Shared {}
 
 impl Default for Shared {
     fn default() -> Self {
-        Self { issued: AtomicU32::new(0), serving: AtomicU32::new(0), stage: Stage::Counting(0).into() }
+        Self {
+            issued: AtomicU32::new(0),
+            serving: AtomicU32::new(0),
+            paired: AtomicBool::new(false),
+            stage: Stage::Counting(0).into(),
+        }
     }
 }
 
@@ -101,6 +109,23 @@ pub struct Turn<'a> {
 }
 
 impl Shared {
+    /// Whether [`Shared::run_in_pair`] can take `call`, which the rank `me` makes. It then does what [`Turn::offer`] would.
+    #[inline(always)]
+    pub fn is_for_pair(&self, call: &Call, me: usize) -> bool {
+        self.paired.load(Relaxed) && suits(call, 2) && call.bytes(me, 2) <= area::PAIR_BYTES
+    }
+
+    /// The shortest way for the shortest calls. `spins` allows a wait to spin briefly.
+    #[inline(always)]
+    pub async fn run_in_pair(&self, call: &Call, spins: bool) -> Result<()> {
+        let _turn = self.turn().await;
+        // SAFETY: this is the only turn.
+        let Stage::Ready(area) = (unsafe { &mut *self.stage.get() }) else { unreachable!("a pair has its area") };
+        area.spins = spins;
+        pair::run(area, call).await;
+        area.agreement()
+    }
+
     /// Waits until the calls that came earlier have ended. MPI lets one thread at a time start collectives on a
     /// communicator, in the same order on all ranks. The future must run to its end.
     #[inline(always)]
@@ -162,25 +187,22 @@ impl Turn<'_> {
             *calls += 1;
             if *calls > config.setup_after || order_matters {
                 let area = Box::pin(setup::run(config, peers, (0..peers.size()).map(peer).collect())).await?;
+                self.shared.paired.store(area.as_ref().is_some_and(|area| area.is_pair()), Relaxed);
                 *stage = area.map_or(Stage::Unavailable, Stage::Ready);
             }
         }
         let Stage::Ready(area) = stage else { return Ok(Outcome::Declined) };
         area.spins = blocking && !config.polite;
-        let mut outcome = Outcome::Done;
         match call {
             _ if area.is_pair() && call.bytes(area.me, 2) <= area::PAIR_BYTES => pair::run(area, call).await,
             Call::Barrier => reduction::barrier(area).await,
             Call::Bcast(data, root) => movement::bcast(area, data, root.index(), config.polite).await,
-            Call::Allreduce(args) => outcome = reduction::reduce(area, args, None).await?,
-            Call::Reduce(args, root) => outcome = reduction::reduce(area, args, Some(root.index())).await?,
+            Call::Allreduce(args) => reduction::reduce(area, args, None).await?,
+            Call::Reduce(args, root) => reduction::reduce(area, args, Some(root.index())).await?,
             Call::Allgather(args) => movement::allgather(area, args).await,
             Call::Alltoall(args) => movement::alltoall(area, args).await,
-            _ => outcome = Outcome::Declined,
+            _ => return Ok(Outcome::Declined),
         }
-        if area.disagreement {
-            bail!(Truncate, "the ranks' counts or datatypes differ in this or an earlier collective");
-        }
-        Ok(outcome)
+        area.agreement().map(|()| Outcome::Done)
     }
 }

@@ -1,11 +1,11 @@
 //! Barriers and reductions. Operands are combined where they lie in the area, in an order that all ranks share.
 
-use rmpi_base::{Result, error};
-use rmpi_coll::{Cuts, Outcome, Reduce, Scratch};
+use rmpi_base::Result;
+use rmpi_coll::{Cuts, Reduce, Scratch};
 use rmpi_datatype::{Buffer, Kernel};
-use rmpi_shm::Address;
 
 use crate::area::{Area, LONGEST, Step};
+use crate::direct;
 use crate::movement::pieces;
 
 /// Up to this length, reading every operand whole costs less than a second step.
@@ -13,13 +13,13 @@ const SMALL: usize = 2 << 10;
 /// From this length on, it pays to ask whether the buffers can be reached directly.
 const DIRECT_FROM: usize = 128 << 10;
 /// Partial results of this length stay in the first-level cache.
-const STRIP: usize = 16 << 10;
+pub(crate) const STRIP: usize = 16 << 10;
 const PAIR_PIECE: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
-struct Combiner {
+pub(crate) struct Combiner {
     kernel: Kernel,
-    unit: usize,
+    pub unit: usize,
 }
 
 impl Combiner {
@@ -28,7 +28,7 @@ impl Combiner {
     /// # Safety
     /// All have `len` bytes. `out` overlaps no operand, unless it is one of the first two.
     #[inline]
-    unsafe fn fold(self, operands: impl Iterator<Item = *mut u8> + Clone, out: *mut u8, len: usize) {
+    pub unsafe fn fold(self, operands: impl Iterator<Item = *mut u8> + Clone, out: *mut u8, len: usize) {
         for (offset, len) in pieces(len, self.whole(STRIP)) {
             let (out, count) = (out.wrapping_add(offset), len / self.unit);
             operands.clone().map(|operand| operand.wrapping_add(offset)).reduce(|left, right| {
@@ -41,7 +41,7 @@ impl Combiner {
 
     /// Like [`Combiner::fold`], into a range of a buffer of any layout.
     #[inline]
-    unsafe fn fold_into(
+    pub unsafe fn fold_into(
         self,
         operands: impl Iterator<Item = *mut u8> + Clone,
         to: &Buffer,
@@ -63,7 +63,7 @@ impl Combiner {
 
     /// The most bytes of whole elements within `len`.
     #[inline]
-    fn whole(self, len: usize) -> usize {
+    pub fn whole(self, len: usize) -> usize {
         if self.unit.is_power_of_two() { len & !(self.unit - 1) } else { len - len % self.unit }
     }
 }
@@ -113,24 +113,21 @@ async fn descend(area: &mut Area, up: Step, result: &Buffer) {
 
 /// A reduction to `root`, or to all ranks.
 #[inline]
-pub(crate) async fn reduce(area: &mut Area, args: &Reduce, root: Option<usize>) -> Result<Outcome> {
+pub(crate) async fn reduce(area: &mut Area, args: &Reduce, root: Option<usize>) -> Result<()> {
     let combiner = Combiner { kernel: args.op.kernel().expect("the call suits the component"), unit: args.op.unit() };
     let len = args.input().len();
     if len <= SMALL {
-        through_tree(area, args, root, combiner).await?;
-        return Ok(Outcome::Done);
+        return through_tree(area, args, root, combiner).await;
     }
-    if len >= DIRECT_FROM
-        && let Some(outcome) = Box::pin(directly(area, args, root, combiner)).await?
-    {
-        return Ok(outcome);
+    if len >= DIRECT_FROM && Box::pin(direct::reduce(area, args, root, combiner)).await? {
+        return Ok(());
     }
     if area.is_pair() {
         by_swapping(area, args, root, combiner).await?;
     } else {
         Box::pin(in_shares(area, args, root, combiner)).await;
     }
-    Ok(Outcome::Done)
+    Ok(())
 }
 
 async fn through_tree(area: &mut Area, args: &Reduce, root: Option<usize>, combiner: Combiner) -> Result<()> {
@@ -218,71 +215,4 @@ async fn in_shares(area: &mut Area, args: &Reduce, root: Option<usize>, combiner
         }
         area.finish(results);
     }
-}
-
-/// The ranks show each other their buffers. If all are on the shared heap, each rank reduces its share from buffer to
-/// buffer. If two ranks can copy each other's operand quickly, messages do that. `None` means neither.
-async fn directly(area: &mut Area, args: &Reduce, root: Option<usize>, combiner: Combiner) -> Result<Option<Outcome>> {
-    type Shown = [[u64; 3]; 2];
-    const UNREACHABLE: Address = Address::Private { address: 0, huge: false };
-
-    let (len, ranks, needs_result) = (args.input().len(), area.ranks, |rank| root.is_none_or(|root| root == rank));
-    let shown = area.next(size_of::<Shown>());
-    area.room(shown).await;
-    let input = args
-        .input()
-        .contiguous()
-        .and_then(|base| if ranks == 2 { area.reach.offer(base, len) } else { area.reach.locate(base, len) });
-    let output = args.recv.contiguous().filter(|_| needs_result(area.me)).and_then(|base| area.reach.locate(base, len));
-    // SAFETY: the step has room for it, at an aligned place.
-    unsafe {
-        area.data(shown, area.me).cast::<Shown>().write([input, output].map(|at| at.unwrap_or(UNREACHABLE).words()))
-    };
-    area.post(shown, area.others());
-    area.all_posted(shown).await;
-    // SAFETY: every rank has posted it.
-    let (inputs, outputs): (Vec<_>, Vec<_>) = (0..ranks)
-        .map(|rank| unsafe { area.data(shown, rank).cast::<Shown>().read() }.map(Address::from_words).into())
-        .unzip();
-    area.all_reached(shown);
-    area.finish(shown);
-    let receivers = || (0..ranks).filter(|&rank| needs_result(rank));
-    if !inputs.iter().copied().chain(receivers().map(|rank| outputs[rank])).all(|at| matches!(at, Address::Shared(_))) {
-        return Ok((ranks == 2 && inputs.iter().all(|at| at.is_fast())).then_some(Outcome::Declined));
-    }
-
-    let ended = area.next(0);
-    area.room(ended).await;
-    let result = reduce_share(area, args, combiner, &inputs, receivers().map(|rank| (rank, outputs[rank])));
-    area.post(ended, area.others());
-    area.all_posted(ended).await;
-    area.finish(ended);
-    result.map(|()| Some(Outcome::Done))
-}
-
-fn reduce_share(
-    area: &mut Area,
-    args: &Reduce,
-    combiner: Combiner,
-    inputs: &[Address],
-    outputs: impl Iterator<Item = (usize, Address)>,
-) -> Result<()> {
-    let (me, share) = (area.me, Cuts::balanced(args.input().len(), combiner.unit, area.ranks).part(area.me));
-    let mut find = |(rank, address): (usize, Address), own: &Buffer| {
-        let base = if rank == me { own.contiguous() } else { area.reach.mapped(address) };
-        base.map(|base| base.wrapping_add(share.start))
-            .ok_or_else(|| error!(NoMem, "cannot map the buffer of rank {rank}"))
-    };
-    let inputs =
-        inputs.iter().copied().enumerate().map(|input| find(input, args.input())).collect::<Result<Vec<_>>>()?;
-    let outputs = outputs.map(|output| find(output, &args.recv)).collect::<Result<Vec<_>>>()?;
-    let mut strip = std::mem::MaybeUninit::<[u128; STRIP / 16]>::uninit();
-    for (offset, len) in pieces(share.len(), combiner.whole(STRIP)) {
-        // SAFETY: until the closing step, only this rank touches this share of any buffer.
-        unsafe {
-            combiner.fold(inputs.iter().map(|input| input.add(offset)), strip.as_mut_ptr().cast(), len);
-            outputs.iter().for_each(|output| rmpi_shm::copy::overwrite(strip.as_ptr().cast(), output.add(offset), len));
-        }
-    }
-    Ok(())
 }

@@ -87,7 +87,6 @@ pub(crate) async fn run<T: Team>(
     };
     let positions: Vec<_> = members.into_iter().filter_map(|peer| node.job().local_index(peer)).collect();
     let localities: Vec<_> = positions.iter().map(|&position| node.job().neighbours[position].locality).collect();
-    let doorbells = positions.iter().map(|&position| &node.desk(position).doorbell).collect();
     let (tree, reach) = (Tree::new(&localities, config.radix, me), Reach::new(config.reach, node));
     if config.verbose && me == 0 {
         let line = format!(
@@ -97,5 +96,5 @@ pub(crate) async fn run<T: Team>(
         );
         eprint!("{line}");
     }
-    Ok(Some(Box::new(Area::new(lease, me, doorbells, tree, reach))))
+    Ok(Some(Box::new(Area::new(lease, me, node, positions, tree, reach))))
 }

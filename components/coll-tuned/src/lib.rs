@@ -77,7 +77,13 @@ impl Tuned {
     /// Whether the user has forced an algorithm for the call, or has given a rule that applies to it.
     #[inline]
     pub fn is_overridden<T: Team>(&self, peers: Peers<'_, T>, call: &Call) -> bool {
-        (!self.forced.is_empty() || self.rules.is_some()) && self.overrides(&Facts::of(peers, call))
+        self.has_overrides() && self.overrides(&Facts::of(peers, call))
+    }
+
+    /// Whether the user has forced any algorithm or given any rules.
+    #[inline]
+    pub fn has_overrides(&self) -> bool {
+        !self.forced.is_empty() || self.rules.is_some()
     }
 
     fn overrides(&self, facts: &Facts) -> bool {

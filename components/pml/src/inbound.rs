@@ -19,8 +19,8 @@ impl Sink for State {
                 Some(receive) => self.fill(from, envelope, body, receive),
                 None => drop(self.keep(from, envelope, body, None)),
             }
-        } else if self.protocol_frame(from, header, body).is_none() {
-            self.failure = Some(error!(Intern, "rank {from} sent a frame that breaks the protocol: {header:?}"));
+        } else {
+            self.other_frame(from, header.kind, header.words[0], header.words[1], body);
         }
     }
 
@@ -33,13 +33,26 @@ impl Sink for State {
 
     #[inline]
     fn satisfied(&self) -> bool {
-        self.awaited.is_some_and(|index| self.requests[index].stage >= Stage::Sent)
+        self.satisfied
+    }
+
+    #[inline]
+    fn patient(&self) -> bool {
+        self.patient
     }
 }
 
 impl State {
-    /// `None` means that no correct peer sends this frame.
+    /// The header comes in parts, so that it can stay in registers on the way of eager messages.
     #[inline(never)]
+    fn other_frame(&mut self, peer: Peer, kind: u8, first: u64, second: u64, body: &[u8]) {
+        let header = Header { kind, words: [first, second] };
+        if self.protocol_frame(peer, header, body).is_none() {
+            self.failure = Some(error!(Intern, "rank {peer} sent a frame that breaks the protocol: {header:?}"));
+        }
+    }
+
+    /// `None` means that no correct peer sends this frame.
     fn protocol_frame(&mut self, peer: Peer, header: Header, body: &[u8]) -> Option<()> {
         let [first, second] = header.words;
         let request = first as u32;

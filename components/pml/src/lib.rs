@@ -31,6 +31,7 @@ use receive::Message;
 pub use receive::MessageId;
 use request::Request;
 pub use request::RequestId;
+pub use send::Started;
 use slab::Slab;
 
 static CREDIT: Param<usize> = Param::new(
@@ -94,8 +95,10 @@ struct State {
     /// Sends and long receives in flight: a peer may be waiting for them to move.
     long_sends: usize,
     long_receives: usize,
-    /// The request that the current poll is for.
-    awaited: Option<u32>,
+    /// The request that the current poll is for, if any has this index, and whether it has ended.
+    awaited: u32,
+    satisfied: bool,
+    patient: bool,
     /// A failure found where it could not be returned.
     failure: Option<rmpi_base::Error>,
 }
@@ -115,7 +118,9 @@ impl<T: Btl> Pml<T> {
             withdrawals: Vec::new(),
             long_sends: 0,
             long_receives: 0,
-            awaited: None,
+            awaited: u32::MAX,
+            satisfied: false,
+            patient: false,
             failure: None,
         };
         Self { btl, state }
@@ -129,13 +134,15 @@ impl<T: Btl> Pml<T> {
     /// Moves everything that can move. Returns whether anything did.
     #[inline]
     pub fn poll(&mut self) -> Result<bool> {
-        self.poll_for(None)
+        self.poll_for(None, false)
     }
 
-    /// Like [`Pml::poll`], but may leave later frames in the transport once `awaited` has completed.
+    /// Like [`Pml::poll`], but may leave later frames in the transport once `awaited` has completed. A `patient`
+    /// caller polls again at once, and is not patient for more than a few microseconds.
     #[inline]
-    pub fn poll_for(&mut self, awaited: Option<RequestId>) -> Result<bool> {
-        self.state.awaited = awaited.map(RequestId::index);
+    pub fn poll_for(&mut self, awaited: Option<RequestId>, patient: bool) -> Result<bool> {
+        self.state.patient = patient;
+        (self.state.awaited, self.state.satisfied) = (awaited.map_or(u32::MAX, RequestId::index), false);
         let arrived = self.btl.poll(&mut self.state)?;
         let state = &self.state;
         if state.backlog.len() | state.fetches.len() | state.withdrawals.len() == 0 && state.failure.is_none() {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use rmpi_base::Peer;
-use rmpi_btl::{Header, Key, Limits};
+use rmpi_btl::{Header, Key};
 
 use crate::State;
 use crate::wire::{Clear, Kind};
@@ -19,9 +19,7 @@ pub(crate) fn cost(len: usize) -> usize {
 
 #[derive(Default)]
 pub(crate) struct Link {
-    /// Known from the first send on.
-    pub limits: Option<Limits>,
-    /// Messages shorter than this go as one frame. 0 while the limits are unknown or the queue is in use.
+    /// Messages shorter than this go as one frame. 0 before the first send, and while the queue is in use.
     pub direct_below: usize,
     pub credit: usize,
     /// Credit that the peer's received messages have freed and that it has not been told of.
@@ -62,12 +60,6 @@ pub(crate) enum Inbound {
     Message(u32),
 }
 
-impl Link {
-    pub fn open_direct_path(&mut self) {
-        self.direct_below = self.limits.map_or(0, |limits| limits.eager.min(limits.max_body) + 1);
-    }
-}
-
 impl State {
     #[inline]
     pub(crate) fn link(&mut self, peer: Peer) -> &mut Link {
@@ -98,15 +90,20 @@ impl State {
     }
 
     /// Notes that a message which `peer` sent on credit has found its receive.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn repay(&mut self, peer: Peer, len: usize) {
         let batch = self.config.credit / 4;
-        let link = self.link(peer);
-        link.owed += cost(len);
-        if link.owed >= batch {
-            let owed = std::mem::take(&mut link.owed);
-            self.tell(peer, Kind::Credit, [owed as u64, 0]);
+        match self.links.get_mut(peer.index()) {
+            Some(Some(link)) if link.owed + cost(len) < batch => link.owed += cost(len),
+            _ => self.return_credit(peer, len),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn return_credit(&mut self, peer: Peer, len: usize) {
+        let owed = std::mem::take(&mut self.link(peer).owed) + cost(len);
+        self.tell(peer, Kind::Credit, [owed as u64, 0]);
     }
 }
 

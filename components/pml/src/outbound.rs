@@ -2,7 +2,7 @@
 
 use bytemuck::bytes_of;
 use rmpi_base::{Peer, Result};
-use rmpi_btl::{Btl, Copied, Direction, Header, Limits, Post, Route, Transfer, Urgency};
+use rmpi_btl::{Btl, Copied, Direction, Header, Post, Route, Transfer, Urgency};
 use rmpi_pml::{Caller, Mode};
 
 use crate::Pml;
@@ -54,12 +54,9 @@ impl<T: Btl> Pml<T> {
             }
             moved = true;
         }
-        self.state.link(peer).open_direct_path();
+        let limits = self.btl.limits(peer);
+        self.state.link(peer).direct_below = limits.eager.min(limits.max_body) + 1;
         Ok(moved)
-    }
-
-    fn limits(&mut self, peer: Peer) -> Limits {
-        *self.state.link(peer).limits.get_or_insert_with(|| self.btl.limits(peer))
     }
 
     fn control(&mut self, peer: Peer, header: Header, body: &[u8]) -> Result<Post> {
@@ -74,13 +71,13 @@ impl<T: Btl> Pml<T> {
 
     /// Sends the first frame of a message.
     fn start(&mut self, peer: Peer, index: u32) -> Result<Post> {
-        let (limits, credit) = (self.limits(peer), self.state.link(peer).credit);
+        let (limits, credit) = (self.btl.limits(peer), self.state.link(peer).credit);
         let send = &mut self.state.requests[index];
         let (len, envelope, synchronous) = (send.buffer.len(), send.envelope.words(), send.mode == Mode::Synchronous);
         let eager = len <= limits.eager && cost(len) <= credit;
         if eager && len <= limits.max_body && !synchronous {
             let post = self.data(peer, Kind::Eager.header(envelope), index, 0, len)?;
-            if post == Post::Done {
+            if post != Post::Retry {
                 self.state.link(peer).credit -= cost(len);
                 self.state.end_send(index, Stage::Sent);
             }
@@ -121,12 +118,12 @@ impl<T: Btl> Pml<T> {
     /// Sends the next piece of the data behind an offer.
     fn follow(&mut self, peer: Peer, send: u32, offset: usize) -> Result<Post> {
         let left = self.state.requests[send].buffer.len() - offset;
-        let len = left.min(self.limits(peer).max_body);
+        let len = left.min(self.btl.limits(peer).max_body);
         let post = self.data(peer, Kind::More.header([0; 2]), send, offset, len)?;
         match post {
-            Post::Done if len == left => self.state.advance_send(send),
-            Post::Done => self.state.link(peer).queue.push_front(Outgoing::More(send, offset + len)),
             Post::Retry => {}
+            _ if len == left => self.state.advance_send(send),
+            _ => self.state.link(peer).queue.push_front(Outgoing::More(send, offset + len)),
         }
         Ok(post)
     }
@@ -139,7 +136,7 @@ impl<T: Btl> Pml<T> {
                 moved = true;
                 continue;
             }
-            let max_body = self.limits(peer).max_body;
+            let max_body = self.btl.limits(peer).max_body;
             while stream.offset < stream.end {
                 let header = Kind::Data.header([stream.receive.into(), stream.offset as u64]);
                 let len = max_body.min(stream.end - stream.offset);

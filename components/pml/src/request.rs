@@ -1,6 +1,6 @@
 //! Sends and receives in flight, and how their owner completes, cancels or abandons them.
 
-use rmpi_base::{Error, Peer, Result, bail, error};
+use rmpi_base::{Error, Peer, Result, error};
 use rmpi_btl::{Btl, Region};
 use rmpi_datatype::Buffer;
 use rmpi_pml::{Arrival, Caller, Envelope, Mode, Outcome, Pattern};
@@ -50,6 +50,7 @@ pub(crate) struct Direct {
     pub copying: (usize, u32),
 }
 
+#[repr(align(128))]
 pub(crate) struct Request {
     pub buffer: Buffer,
     /// Of a send, or of the message that a receive has matched.
@@ -102,7 +103,7 @@ impl Request {
         self.direct.get_or_insert_default()
     }
 
-    #[inline]
+    #[inline(always)]
     fn outcome(&self) -> Option<Outcome> {
         let arrival = |len| Arrival { source: self.envelope.source(), tag: self.envelope.tag(), len };
         Some(match self.stage {
@@ -125,7 +126,7 @@ impl Request {
 }
 
 impl State {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new_request(
         &mut self,
         buffer: Buffer,
@@ -134,20 +135,28 @@ impl State {
     ) -> Result<(RequestId, &mut Request)> {
         let index = self.requests.acquire();
         if index >= MAX_REQUESTS {
-            self.requests.release(index);
-            bail!(NoMem, "more than {MAX_REQUESTS} sends and receives are incomplete");
+            return Err(self.too_many(index));
         }
         let request = &mut self.requests[index];
         request.id = index << GENERATION_BITS | (request.id % (1 << GENERATION_BITS));
-        (request.buffer, request.stage, request.owner) = (buffer, stage, owner);
+        // A free request holds no plan, so there is nothing to drop.
+        std::mem::forget(std::mem::replace(&mut request.buffer, buffer));
+        (request.stage, request.owner) = (stage, owner);
         Ok((RequestId(request.id), request))
     }
 
+    #[cold]
+    fn too_many(&mut self, index: u32) -> Error {
+        self.requests.release(index);
+        error!(NoMem, "more than {MAX_REQUESTS} sends and receives are incomplete")
+    }
+
     /// Ends a request.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn complete(&mut self, index: u32, stage: Stage) {
         let request = &mut self.requests[index];
         request.stage = stage;
+        self.satisfied |= index == self.awaited;
         if request.long | request.abandoned | request.direct.is_some() {
             self.tidy(index);
         }
@@ -165,10 +174,13 @@ impl State {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn free(&mut self, index: u32) {
         let request = &mut self.requests[index];
-        (request.stage, request.buffer) = (Stage::Free, Buffer::empty());
+        if request.buffer.contiguous().is_none() {
+            request.buffer = Buffer::empty();
+        }
+        request.stage = Stage::Free;
         request.id = request.id.wrapping_add(1);
         self.requests.release(index);
     }
@@ -207,7 +219,7 @@ impl<T: Btl> Pml<T> {
     }
 
     /// How the request ended, if it has. `id` is then no longer valid.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, id: RequestId) -> Option<Outcome> {
         let outcome = self.state.requests[id.index()].outcome()?;
         self.state.free(id.index());

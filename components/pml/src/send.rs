@@ -7,7 +7,7 @@ use rmpi_pml::{Caller, Envelope, Mode};
 
 use crate::link::{Outgoing, cost};
 use crate::request::{RequestId, Stage};
-use crate::wire::{Kind, Piece};
+use crate::wire::{Bytes, Kind};
 use crate::{Pml, State};
 
 #[inline]
@@ -15,8 +15,26 @@ pub(crate) fn urgency(caller: Caller) -> Urgency {
     if caller == Caller::Waits { Urgency::Now } else { Urgency::Soon }
 }
 
+/// What became of a send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Started {
+    /// It has completed.
+    Sent,
+    /// It has completed, and arrives sooner if the transport is flushed or polled.
+    Held,
+    /// It is under way.
+    Pending(RequestId),
+}
+
+impl Started {
+    /// The request, unless the send has completed.
+    pub fn pending(self) -> Option<RequestId> {
+        if let Self::Pending(id) = self { Some(id) } else { None }
+    }
+}
+
 impl<T: Btl> Pml<T> {
-    /// Starts a send. `None` means that it has already completed. `owner` comes back from [`Pml::owner`].
+    /// Starts a send. `owner` comes back from [`Pml::owner`].
     #[inline(always)]
     pub fn send(
         &mut self,
@@ -26,38 +44,46 @@ impl<T: Btl> Pml<T> {
         mode: Mode,
         caller: Caller,
         owner: u32,
-    ) -> Result<Option<RequestId>> {
+    ) -> Result<Started> {
         let len = buffer.len();
         if let Some(Some(link)) = self.state.links.get_mut(to.index())
             && len < link.direct_below
             && cost(len) <= link.credit
             && mode == Mode::Standard
+            && let Some(base) = buffer.contiguous()
         {
-            let body = Piece { buffer, offset: 0, len };
-            if self.btl.send(to, Kind::Eager.header(envelope.words()), body, urgency(caller))? == Post::Done {
+            let body = Bytes(base, len);
+            let post = self.btl.send(to, Kind::Eager.header(envelope.words()), body, urgency(caller))?;
+            if post != Post::Retry {
                 link.credit -= cost(len);
-                return Ok(None);
+                return Ok(if post == Post::Held { Started::Held } else { Started::Sent });
             }
         }
-        self.queue_send(to, envelope, buffer, mode, caller, owner)
+        self.queue_send(to, envelope, buffer.clone(), mode, caller, owner)
     }
 
+    #[cold]
     #[inline(never)]
     fn queue_send(
         &mut self,
         to: Peer,
         envelope: Envelope,
-        buffer: &Buffer,
+        buffer: Buffer,
         mode: Mode,
         caller: Caller,
         owner: u32,
-    ) -> Result<Option<RequestId>> {
-        let (id, send) = self.state.new_request(buffer.clone(), Stage::Queued, owner)?;
+    ) -> Result<Started> {
+        let (id, send) = self.state.new_request(buffer, Stage::Queued, owner)?;
         (send.peer, send.envelope, send.mode, send.caller) = (to, envelope, mode, caller);
         self.state.long_sends += 1;
         self.state.enqueue(to, Outgoing::Start(id.index()));
         self.drain_queue(to)?;
-        Ok(self.take(id).is_none().then_some(id))
+        if !self.state.link(to).queue.is_empty() {
+            // The peer may be stuck sending too, and then neither ring empties unless someone reads.
+            self.poll()?;
+        }
+        let ended = if caller == Caller::Waits { Started::Sent } else { Started::Held };
+        Ok(if self.take(id).is_some() { ended } else { Started::Pending(id) })
     }
 }
 

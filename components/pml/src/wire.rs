@@ -113,3 +113,24 @@ impl Body for Piece<'_> {
         unsafe { self.buffer.pack(self.offset, to, self.len) }
     }
 }
+
+/// A body in one piece. Unlike a slice, it may be null while empty, and uninitialised.
+pub(crate) struct Bytes(pub *const u8, pub usize);
+
+impl Body for Bytes {
+    #[inline(always)]
+    fn size(&self) -> usize {
+        self.1
+    }
+
+    #[inline(always)]
+    fn contiguous(&self) -> Option<*const u8> {
+        Some(self.0)
+    }
+
+    #[inline(always)]
+    unsafe fn pack(&self, to: *mut u8) {
+        // SAFETY: the bytes are those of a buffer, and the caller gives room for them.
+        unsafe { rmpi_base::copy(self.0, to, self.1) }
+    }
+}

@@ -1,9 +1,11 @@
-//! Errors and identifiers that every part of rmpi shares.
+//! Errors, identifiers and the short copy that every part of rmpi shares.
 //!
 //! This crate calls nothing, and holds no constant of any ABI.
 
+mod copy;
 mod error;
 mod ids;
 
+pub use copy::copy;
 pub use error::{Class, Error, Result};
 pub use ids::{ContextId, Peer, Rank, Tag};

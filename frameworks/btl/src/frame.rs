@@ -25,19 +25,19 @@ pub trait Body {
 }
 
 impl Body for &[u8] {
-    #[inline]
+    #[inline(always)]
     fn size(&self) -> usize {
         self.len()
     }
 
-    #[inline]
+    #[inline(always)]
     fn contiguous(&self) -> Option<*const u8> {
         Some(self.as_ptr())
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn pack(&self, to: *mut u8) {
         // SAFETY: the caller gives room for the slice, and transport memory never overlaps a body.
-        unsafe { to.copy_from_nonoverlapping(self.as_ptr(), self.len()) }
+        unsafe { rmpi_base::copy(self.as_ptr(), to, self.len()) }
     }
 }

@@ -29,6 +29,8 @@ pub struct Limits {
 pub enum Post {
     /// The body has been copied, and the frame will arrive.
     Done,
+    /// Like `Done`, but the frame arrives sooner after a [`Btl::flush`].
+    Held,
     /// There is no room, and the body was not read. Poll, then try again.
     Retry,
 }
@@ -68,6 +70,11 @@ pub trait Sink {
     fn satisfied(&self) -> bool {
         false
     }
+
+    /// Whether the caller will poll again at once. The transport may then leave out searches that slow its peers.
+    fn patient(&self) -> bool {
+        false
+    }
 }
 
 /// A byte transport. An `Err` from any method means that the job cannot go on, and says why.
@@ -77,6 +84,11 @@ pub trait Btl {
 
     /// Sends one frame, whose body is at most [`Limits::max_body`] long.
     fn send(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post>;
+
+    /// Sends what was held back, as far as there is room.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Moves outstanding work, sends what was held back and hands arrivals to `sink`. Returns whether anything
     /// happened.

@@ -206,7 +206,7 @@ impl Call {
     /// The size that algorithms are chosen by, the same on every rank of an intracommunicator: the whole vector of a
     /// broadcast or reduction, one block of a gather, scatter or alltoall, the mean block of an allgatherv, and zero
     /// where the ranks share no size.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self, rank: usize, size: usize) -> usize {
         match self {
             Self::Bcast(data, _) => data.len(),

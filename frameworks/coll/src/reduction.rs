@@ -52,7 +52,7 @@ impl Side {
 
 impl Reduction {
     /// A predefined operation on a predefined datatype, or on a derived one whose data is all of one predefined type.
-    #[inline]
+    #[inline(always)]
     pub fn predefined(operation: Operation, datatype: &Datatype) -> Result<Self> {
         let reduces = !matches!(operation, Operation::Replace | Operation::NoOp);
         let kind = datatype.uniform().filter(|_| reduces).and_then(|primitive| {

@@ -2,10 +2,11 @@
 
 use std::mem::MaybeUninit;
 use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
+
+use rmpi_base::copy;
 
 use crate::Datatype;
-use crate::plan::{self, Plan};
+use crate::plan::{self, Shared};
 
 /// A run of packed bytes in memory that someone else owns. Offsets and lengths count packed bytes.
 ///
@@ -18,7 +19,7 @@ pub struct Buffer {
     /// The packed bytes of the plan that come before this buffer.
     start: usize,
     len: usize,
-    plan: Option<Arc<Plan>>,
+    plan: Shared,
 }
 
 // SAFETY: a buffer is only an address; the promise of its constructors covers every thread.
@@ -45,9 +46,9 @@ impl Buffer {
         let summary = datatype.summary();
         let len = count * summary.size;
         if summary.dense || count <= usize::from(summary.contiguous) {
-            Self { base: base.wrapping_offset(summary.true_lb), start: 0, len, plan: None }
+            Self { base: base.wrapping_offset(summary.true_lb), start: 0, len, plan: Shared::NONE }
         } else {
-            Self { base, start: 0, len, plan: Some(plan::of(datatype).clone()) }
+            Self { base, start: 0, len, plan: Shared::of(plan::of(datatype)) }
         }
     }
 
@@ -57,13 +58,13 @@ impl Buffer {
     /// The promise that [`Buffer`] describes.
     #[inline]
     pub const unsafe fn bytes(start: *mut u8, len: usize) -> Self {
-        Self { base: start, start: 0, len, plan: None }
+        Self { base: start, start: 0, len, plan: Shared::NONE }
     }
 
     /// No bytes.
     #[inline]
     pub const fn empty() -> Self {
-        Self { base: std::ptr::dangling_mut(), start: 0, len: 0, plan: None }
+        Self { base: std::ptr::dangling_mut(), start: 0, len: 0, plan: Shared::NONE }
     }
 
     /// The number of packed bytes.
@@ -80,8 +81,8 @@ impl Buffer {
 
     /// The first byte, if the bytes lie in memory as they are packed. It may be null if there are none.
     #[inline]
-    pub const fn contiguous(&self) -> Option<*mut u8> {
-        if self.plan.is_none() { Some(self.base) } else { None }
+    pub fn contiguous(&self) -> Option<*mut u8> {
+        if self.plan.get().is_none() { Some(self.base) } else { None }
     }
 
     #[inline]
@@ -93,9 +94,9 @@ impl Buffer {
     #[inline]
     pub fn slice(&self, offset: usize, len: usize) -> Self {
         assert!(self.holds(offset, len), "slice outside its buffer");
-        match &self.plan {
-            None => Self { base: self.base.wrapping_add(offset), start: 0, len, plan: None },
-            plan => Self { base: self.base, start: self.start + offset, len, plan: plan.clone() },
+        match self.plan.get() {
+            None => Self { base: self.base.wrapping_add(offset), start: 0, len, plan: Shared::NONE },
+            Some(_) => Self { base: self.base, start: self.start + offset, len, plan: self.plan.clone() },
         }
     }
 
@@ -108,14 +109,14 @@ impl Buffer {
     /// Whether the two are known to begin with the same bytes of memory.
     #[inline]
     pub fn is_same(&self, other: &Buffer) -> bool {
-        let plan = |buffer: &Buffer| buffer.plan.as_ref().map(Arc::as_ptr);
+        let plan = |buffer: &Buffer| buffer.plan.get().map(std::ptr::from_ref);
         self.base == other.base && self.start == other.start && plan(self) == plan(other)
     }
 
     /// The address that a program would give for these bytes, which are whole items of the `datatype` they came from.
     #[inline]
     pub fn address(&self, datatype: &Datatype) -> *mut u8 {
-        match self.plan {
+        match self.plan.get() {
             None => self.base.wrapping_offset(datatype.true_lb().wrapping_neg()),
             Some(_) => self.base.wrapping_offset((self.start / datatype.size().max(1)) as isize * datatype.extent()),
         }
@@ -125,13 +126,13 @@ impl Buffer {
     ///
     /// # Safety
     /// They are all in this buffer, and `to` has room for them outside it.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn pack(&self, offset: usize, to: *mut u8, len: usize) {
         debug_assert!(self.holds(offset, len));
         // SAFETY: the promises of the caller and of the constructor.
         unsafe {
-            match &self.plan {
-                None => to.copy_from_nonoverlapping(self.base.wrapping_add(offset), len),
+            match self.plan.get() {
+                None => copy(self.base.wrapping_add(offset), to, len),
                 Some(plan) => plan::transfer::<true>(plan, self.base, self.start + offset, to, len),
             }
         }
@@ -141,13 +142,13 @@ impl Buffer {
     ///
     /// # Safety
     /// They are all in this buffer, and `from` has `len` bytes outside it.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn unpack(&self, offset: usize, from: *const u8, len: usize) {
         debug_assert!(self.holds(offset, len));
         // SAFETY: the promises of the caller and of the constructor; unpacking only reads `from`.
         unsafe {
-            match &self.plan {
-                None => from.copy_to_nonoverlapping(self.base.wrapping_add(offset), len),
+            match self.plan.get() {
+                None => copy(from, self.base.wrapping_add(offset), len),
                 Some(plan) => plan::transfer::<false>(plan, self.base, self.start + offset, from.cast_mut(), len),
             }
         }
@@ -161,7 +162,7 @@ impl Buffer {
         // SAFETY: the promise of the constructors, and both have `len` bytes.
         unsafe {
             match (source.contiguous(), self.contiguous()) {
-                (Some(from), Some(to)) => to.copy_from(from, len),
+                (Some(from), Some(to)) => copy(from, to, len),
                 (Some(from), None) => self.unpack(0, from, len),
                 (None, Some(to)) => source.pack(0, to, len),
                 (None, None) => self.repack(source, len),
@@ -188,7 +189,7 @@ impl Buffer {
     /// and none starts where the one before ends. To start at another byte, [`slice`](Self::slice) first.
     pub fn runs<B>(&self, mut visit: impl FnMut(*mut u8, usize) -> ControlFlow<B>) -> ControlFlow<B> {
         let mut flow = ControlFlow::Continue(());
-        match &self.plan {
+        match self.plan.get() {
             _ if self.is_empty() => {}
             None => flow = visit(self.base, self.len),
             Some(plan) => plan::runs(plan, self.start, self.len, &mut |at, len| {

@@ -6,50 +6,50 @@ use rmpi_base::{ContextId, Error, Rank, Tag};
 
 /// What a message is matched by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Envelope([u64; 2]);
+pub struct Envelope(u64, u64);
 
 impl Envelope {
     /// The envelope of a message from `source`, which is the sender's rank in its own group.
     #[inline]
     pub fn new(context: ContextId, source: Rank, tag: Tag) -> Self {
-        Self([context.0, u64::from(source.0) << 32 | u64::from(tag.0)])
+        Self(context.0, u64::from(source.0) << 32 | u64::from(tag.0))
     }
 
     /// The envelope that [`Envelope::words`] gave.
     #[inline]
     pub fn from_words(words: [u64; 2]) -> Self {
-        Self(words)
+        Self(words[0], words[1])
     }
 
     /// The envelope as it travels.
     #[inline]
     pub fn words(self) -> [u64; 2] {
-        self.0
+        [self.0, self.1]
     }
 
     /// The communicator's context.
     #[inline]
     pub fn context(self) -> ContextId {
-        ContextId(self.0[0])
+        ContextId(self.0)
     }
 
     /// The sender's rank.
     #[inline]
     pub fn source(self) -> Rank {
-        Rank((self.0[1] >> 32) as u32)
+        Rank((self.1 >> 32) as u32)
     }
 
     /// The tag.
     #[inline]
     pub fn tag(self) -> Tag {
-        Tag(self.0[1] as u32)
+        Tag(self.1 as u32)
     }
 
     /// The pattern of the given shape that matches this envelope.
     #[inline]
     pub fn pattern(self, shape: Shape) -> Pattern {
         const MASKS: [u64; Shape::COUNT] = [0, ANY as u64, (ANY as u64) << 32, u64::MAX];
-        Pattern([self.0[0], self.0[1] | MASKS[shape.index()]])
+        Pattern(self.0, self.1 | MASKS[shape.index()])
     }
 }
 
@@ -57,32 +57,32 @@ const ANY: u32 = u32::MAX;
 
 /// The envelopes that a receive or a probe accepts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Pattern([u64; 2]);
+pub struct Pattern(u64, u64);
 
 impl Pattern {
     /// `None` is a wildcard.
     #[inline]
     pub fn new(context: ContextId, source: Option<Rank>, tag: Option<Tag>) -> Self {
-        Self(Envelope::new(context, source.unwrap_or(Rank(ANY)), tag.unwrap_or(Tag(ANY))).0)
+        Envelope::new(context, source.unwrap_or(Rank(ANY)), tag.unwrap_or(Tag(ANY))).pattern(Shape::EXACT)
     }
 
     /// Which fields are wildcards.
     #[inline]
     pub fn shape(self) -> Shape {
-        let fields = Envelope(self.0);
+        let fields = Envelope(self.0, self.1);
         Shape(u8::from(fields.tag().0 == ANY) | u8::from(fields.source().0 == ANY) << 1)
     }
 
     /// Whether a message with this envelope is accepted.
     #[inline]
     pub fn matches(self, envelope: Envelope) -> bool {
-        self.0 == envelope.0 || envelope.pattern(self.shape()) == self
+        envelope.pattern(Shape::EXACT) == self || envelope.pattern(self.shape()) == self
     }
 
     /// The pattern as numbers, for hashing.
     #[inline]
     pub fn words(self) -> [u64; 2] {
-        self.0
+        [self.0, self.1]
     }
 }
 

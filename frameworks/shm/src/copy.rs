@@ -10,7 +10,7 @@ const WHOLE_LINES_FROM: usize = 512;
 ///
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
-#[inline]
+#[inline(always)]
 pub unsafe fn overwrite(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
@@ -22,7 +22,18 @@ pub unsafe fn overwrite(from: *const u8, to: *mut u8, len: usize) {
                 options(nostack, preserves_flags),
             );
         } else {
-            to.copy_from_nonoverlapping(from, len);
+            rmpi_base::copy(from, to, len);
         }
     }
+}
+
+/// Starts to bring the line at `address` into this core's cache. Any address is allowed.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect but on speed.
+    unsafe {
+        std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+    };
+    let _ = address;
 }

@@ -28,15 +28,6 @@ pub struct Block {
     mapping: Mapping,
 }
 
-/// Where an address of one process lies in the node's file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Location {
-    /// The block.
-    pub extent: Extent,
-    /// The position within it.
-    pub offset: usize,
-}
-
 impl Heap {
     fn blocks(&self) -> MutexGuard<'_, Blocks> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -60,11 +51,11 @@ impl Node {
         Ok(Block { node: self, extent, mapping })
     }
 
-    /// Where `len` bytes at `address` lie, if they are within one of this process's blocks.
-    pub fn locate(&self, address: *const u8, len: usize) -> Option<Location> {
+    /// The block of this process that holds `len` bytes at `address`, if any, and their position in it.
+    pub(crate) fn locate(&self, address: *const u8, len: usize) -> Option<(Extent, usize)> {
         let (&base, &extent) = self.heap.blocks().live.range(..=address.addr()).next_back()?;
         let offset = address.addr() - base;
-        (offset + len <= extent.len).then_some(Location { extent, offset })
+        (offset + len <= extent.len).then_some((extent, offset))
     }
 }
 

@@ -5,13 +5,16 @@
 //! another to set anything up. The transports, collectives and windows that use shared memory build on this crate.
 
 pub mod copy;
+mod distance;
 mod doorbell;
 mod heap;
 mod huge;
 mod node;
 mod reach;
+mod steady;
 
+pub use distance::Distance;
 pub use doorbell::{Doorbell, Ticket};
-pub use heap::{Block, Location};
+pub use heap::Block;
 pub use node::{Desk, Extent, Mapping, Node, PLOTS};
 pub use reach::{Address, HUGE_PAGES, Methods, Reach, SINGLE_COPY};

@@ -9,7 +9,9 @@ use rmpi_mca::{Enum, Param, Settings};
 use rustc_hash::FxHashMap;
 
 use crate::copy::overwrite;
+use crate::distance::Distance;
 use crate::node::{Extent, Mapping, Node};
+use crate::steady::Fingerprints;
 
 /// How the private memory of another rank is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,49 +44,41 @@ pub static HUGE_PAGES: Param<bool> = Param::new(
 const MAPPINGS: usize = 4096;
 
 /// Memory of a rank, as the other ranks of the node name it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Address {
-    /// In a block of the shared heap.
-    Shared(crate::Location),
-    /// In the rank's own address space.
-    Private {
-        /// The address there.
-        address: usize,
-        /// Whether it is known to lie mostly on huge pages.
-        huge: bool,
-    },
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Address {
+    /// The block of the shared heap that holds it, if any.
+    block: Option<Extent>,
+    /// The position in that block, or else in the rank's own address space.
+    at: usize,
+    /// Whether its owner expects a single copy to beat one through shared rings.
+    pub quick: bool,
 }
 
 impl Address {
     /// The address as it travels.
     pub fn words(self) -> [u64; 3] {
-        match self {
-            Self::Shared(at) => [at.offset as u64, at.extent.offset, at.extent.len as u64],
-            Self::Private { address, huge } => [address as u64, 0, huge.into()],
-        }
+        let block = self.block.unwrap_or(Extent { offset: 0, len: 0 });
+        [self.at as u64, block.offset, block.len as u64 | u64::from(self.quick)]
     }
 
     /// The address that [`Address::words`] gave.
-    pub fn from_words(words: [u64; 3]) -> Self {
-        match words {
-            [address, 0, huge] => Self::Private { address: address as usize, huge: huge != 0 },
-            [at, offset, len] => {
-                Self::Shared(crate::Location { extent: Extent { offset, len: len as usize }, offset: at as usize })
-            }
+    pub fn from_words([at, offset, len]: [u64; 3]) -> Self {
+        Self {
+            block: (offset != 0).then_some(Extent { offset, len: len as usize & !1 }),
+            at: at as usize,
+            quick: len & 1 != 0,
         }
     }
 
     /// The address `bytes` further on.
     #[must_use]
-    pub fn skip(mut self, bytes: usize) -> Self {
-        let (Self::Shared(crate::Location { offset: at, .. }) | Self::Private { address: at, .. }) = &mut self;
-        *at += bytes;
-        self
+    pub fn skip(self, bytes: usize) -> Self {
+        Self { at: self.at + bytes, ..self }
     }
 
-    /// Whether another rank copies it about as fast as its own memory.
-    pub fn is_fast(self) -> bool {
-        !matches!(self, Self::Private { huge: false, .. })
+    /// Whether it is on the shared heap.
+    pub fn is_shared(self) -> bool {
+        self.block.is_some()
     }
 }
 
@@ -125,19 +119,21 @@ pub struct Reach {
     attach: Vec<Attach>,
     invited: bool,
     mappings: FxHashMap<Extent, Mapping>,
+    fingerprints: Fingerprints,
 }
 
 impl Reach {
     /// Makes no system call until it is used.
     pub fn new(methods: Methods, node: &'static Node) -> Self {
         let attach = vec![if methods.attach { Attach::Untried } else { Attach::Denied }; node.job().neighbours.len()];
-        Self { node, methods, attach, invited: false, mappings: FxHashMap::default() }
-    }
-
-    /// The name of `len` bytes of this rank, if they are on the shared heap.
-    pub fn locate(&mut self, base: *const u8, len: usize) -> Option<Address> {
-        self.trim();
-        self.node.locate(base, len).map(Address::Shared)
+        Self {
+            node,
+            methods,
+            attach,
+            invited: false,
+            mappings: FxHashMap::default(),
+            fingerprints: Fingerprints::default(),
+        }
     }
 
     fn trim(&mut self) {
@@ -146,36 +142,48 @@ impl Reach {
         }
     }
 
-    /// The name under which others may reach `len` bytes of this rank, for one transfer.
-    pub fn offer(&mut self, base: *const u8, len: usize) -> Option<Address> {
-        if let Some(shared) = self.locate(base, len) {
-            return Some(shared);
+    /// The name under which others may reach `len` bytes of this rank.
+    pub fn name(&mut self, base: *const u8, len: usize) -> Option<Address> {
+        self.trim();
+        if let Some((block, at)) = self.node.locate(base, len) {
+            return Some(Address { block: Some(block), at, quick: false });
         }
-        if !self.methods.attach {
-            return None;
-        }
-        if !std::mem::replace(&mut self.invited, true) {
+        if self.methods.attach && !std::mem::replace(&mut self.invited, true) {
             invite_siblings();
         }
-        let address = base.expose_provenance();
-        let huge =
-            self.methods.huge_pages && self.node.huge_pages.lock().is_ok_and(|mut pages| pages.note(address, len));
-        Some(Address::Private { address, huge })
+        self.methods.attach.then(|| Address { block: None, at: base.expose_provenance(), quick: false })
+    }
+
+    /// Like [`Reach::name`], for one transfer of data to readers at `distance`, and says whether that would be quick.
+    ///
+    /// # Safety
+    /// The bytes are readable.
+    pub unsafe fn offer(&mut self, base: *const u8, len: usize, distance: Distance) -> Option<Address> {
+        let address = self.name(base, len)?;
+        // SAFETY: the caller's promise.
+        let harmless = distance != Distance::Far || unsafe { self.fingerprints.is_steady(base, len) };
+        Some(Address { quick: harmless && self.is_cheap(base, len), ..address })
+    }
+
+    /// Counts a transfer of a buffer of this rank. Returns whether others copy it as fast as their own memory.
+    pub fn is_cheap(&self, base: *const u8, len: usize) -> bool {
+        let on_huge_pages = || self.node.huge_pages.lock().is_ok_and(|mut pages| pages.note(base.addr(), len));
+        self.node.locate(base, len).is_some() || (self.methods.attach && self.methods.huge_pages && on_huge_pages())
     }
 
     /// Whether a copy from or to `address` is expected to work.
     pub fn allowed(&mut self, rank: usize, address: Address) -> bool {
         self.trim();
-        matches!(address, Address::Shared(_)) || self.pid(rank).is_some()
+        address.is_shared() || self.pid(rank).is_some()
     }
 
     /// The local address of memory in the shared heap. It is valid until any other method is called.
     pub fn mapped(&mut self, address: Address) -> Option<*mut u8> {
-        let Address::Shared(crate::Location { extent, offset }) = address else { return None };
-        if !self.mappings.contains_key(&extent) {
-            self.mappings.insert(extent, self.node.map(extent).ok()?);
+        let block = address.block?;
+        if !self.mappings.contains_key(&block) {
+            self.mappings.insert(block, self.node.map(block).ok()?);
         }
-        Some(self.mappings[&extent].base().wrapping_add(offset))
+        Some(self.mappings[&block].base().wrapping_add(address.at))
     }
 
     /// Copies from another rank. Returns `false` if the system refused; part of the bytes may have been copied.
@@ -186,9 +194,9 @@ impl Reach {
     pub unsafe fn read(&mut self, rank: usize, from: Address, to: *mut u8, len: usize) -> bool {
         // SAFETY: the caller's promise.
         unsafe {
-            match from {
-                Address::Shared(_) => self.mapped(from).map(|from| overwrite(from, to, len)).is_some(),
-                Address::Private { address, .. } => self.attach(rank, libc::process_vm_readv, to, address, len),
+            match from.block {
+                Some(_) => self.mapped(from).map(|from| overwrite(from, to, len)).is_some(),
+                None => self.attach(rank, libc::process_vm_readv, to, from.at, len),
             }
         }
     }
@@ -201,9 +209,9 @@ impl Reach {
     pub unsafe fn write(&mut self, rank: usize, from: *mut u8, to: Address, len: usize) -> bool {
         // SAFETY: the caller's promise.
         unsafe {
-            match to {
-                Address::Shared(_) => self.mapped(to).map(|to| overwrite(from, to, len)).is_some(),
-                Address::Private { address, .. } => self.attach(rank, libc::process_vm_writev, from, address, len),
+            match to.block {
+                Some(_) => self.mapped(to).map(|to| overwrite(from, to, len)).is_some(),
+                None => self.attach(rank, libc::process_vm_writev, from, to.at, len),
             }
         }
     }

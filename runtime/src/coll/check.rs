@@ -6,7 +6,7 @@ use rmpi_datatype::Buffer;
 
 use crate::comm::Comm;
 
-#[inline]
+#[inline(always)]
 pub(super) fn call(comm: &Comm, call: &Call) -> Result<()> {
     if comm.remote_group().is_some() {
         return inter(comm, call);

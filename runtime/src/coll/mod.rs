@@ -8,8 +8,8 @@ mod plain;
 mod selection;
 mod shared;
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use rmpi_base::{Result, Tag};
@@ -39,6 +39,8 @@ pub(crate) struct State {
     calls: AtomicU32,
     persistent: AtomicU32,
     shared: rmpi_coll_sm::Shared,
+    /// Whether there are two ranks on one node, and the user has chosen no algorithm for them.
+    plain_pair: AtomicBool,
     nodes: OnceLock<Option<Box<Nodes>>>,
     /// A collective, and the module that runs it whatever the priorities say.
     forced: OnceLock<Box<(Function, Tuned)>>,
@@ -63,13 +65,29 @@ impl Comm {
     #[inline(never)]
     pub fn collective(&self, call: &Call) -> Result<()> {
         check::call(self, call)?;
-        self.run_blocking(call, Form::Blocking, next_tag(&self.coll.calls, 0))
+        let tag = next_tag(&self.coll.calls, 0);
+        if self.is_for_pair(call) {
+            return block_on(self, self.coll.shared.run_in_pair(call, !self.lane.polite));
+        }
+        self.run_blocking(call, Form::Blocking, tag)
     }
 
     /// Starts a collective.
     pub fn start_collective(self: &Arc<Self>, call: Call) -> Result<Request> {
         check::call(self, &call)?;
-        self.spawn_collective(call, Form::Nonblocking, next_tag(&self.coll.calls, 0))
+        let tag = next_tag(&self.coll.calls, 0);
+        if self.is_for_pair(&call) {
+            let comm = self.clone();
+            let run = async move { comm.coll.shared.run_in_pair(&call, false).await.map(|()| Status::default()) };
+            return Request::spawn(self, Affinity::Anywhere, run);
+        }
+        self.spawn_collective(call, Form::Nonblocking, tag)
+    }
+
+    /// Whether the selection would end at coll-sm's way for two ranks, so that it can be skipped.
+    #[inline(always)]
+    fn is_for_pair(&self, call: &Call) -> bool {
+        self.coll.plain_pair.load(Relaxed) && self.coll.shared.is_for_pair(call, self.rank().index())
     }
 
     /// An inactive persistent request for a collective.

@@ -26,10 +26,11 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    pub fn new(settings: &Settings, node: &'static Node, polite: bool) -> Result<Self> {
+    /// `shares_memory` says that the ranks of a node talk through it. Where the user has ruled that out, so is coll-sm.
+    pub fn new(settings: &Settings, node: &'static Node, shares_memory: bool, polite: bool) -> Result<Self> {
         let known = |component: &rmpi_mca::Component| match component.name {
             "basic" => Some(Component::Basic),
-            "sm" => Some(Component::Sm),
+            "sm" => shares_memory.then_some(Component::Sm),
             "tuned" => Some(Component::Tuned),
             _ => None,
         };

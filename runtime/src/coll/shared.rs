@@ -1,6 +1,7 @@
 //! Offers a call to coll-sm: whole on one node, and as the lower level of coll-tuned's hierarchy on several.
 
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rmpi_base::{Rank, Result};
 use rmpi_coll::{Call, Complete, Form, Layout, Outcome, Peers, Team};
@@ -25,6 +26,8 @@ pub(super) async fn offer<T: Team>(
     }
     match peers.nodes() {
         None if suits(call, peers.size()) => {
+            let plain = peers.size() == 2 && !tuned.has_overrides() && comm.coll.forced.get().is_none();
+            comm.coll.plain_pair.store(plain, Relaxed);
             let peer = |rank: usize| comm.group().peer(Rank(rank as u32));
             comm.coll.shared.turn().await.offer(config, peers, peer, call, form == Form::Blocking).await
         }

@@ -136,7 +136,7 @@ fn pause(limit: Duration) -> bool {
 fn help(lane: &Lane) -> bool {
     let mut last_move = None;
     loop {
-        let moved = lane.poll_pml(&mut lane.lock(), None);
+        let moved = lane.poll_pml(&mut lane.lock(), None, false);
         if moved | (!lane.tasks.is_empty() && lane.tasks.run(lane.doorbell, false)) {
             last_move = Some(Instant::now());
         }

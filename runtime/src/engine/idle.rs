@@ -48,12 +48,18 @@ impl Idle {
         Self { lane, polls: 0, rest: None }
     }
 
+    /// Whether the next poll is one of the first quick ones.
+    #[inline(always)]
+    pub fn is_patient(&self) -> bool {
+        self.polls < QUICK_POLLS && !self.lane.polite
+    }
+
     /// Follows a poll, which found something if `moved`.
     #[inline(always)]
     pub fn step(&mut self, moved: bool) {
         if moved {
             (self.polls, self.rest) = (0, None);
-        } else if self.polls < QUICK_POLLS && !self.lane.polite {
+        } else if self.is_patient() {
             self.polls += 1;
         } else {
             self.rest();

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use rmpi_base::Result;
+use rmpi_btl::Btl;
 use rmpi_pml_ob1::RequestId;
 use rmpi_shm::Doorbell;
 
@@ -65,9 +66,9 @@ impl Lane {
 
     /// Polls the pml once. Returns whether anything moved.
     #[inline(never)]
-    pub fn poll_pml(&self, pml: &mut Pml, awaited: Option<RequestId>) -> bool {
+    pub fn poll_pml(&self, pml: &mut Pml, awaited: Option<RequestId>, patient: bool) -> bool {
         self.polls.store(self.polls.load(Relaxed).wrapping_add(1), Relaxed);
-        let moved = or_abort(pml.poll_for(awaited));
+        let moved = or_abort(pml.poll_for(awaited, patient));
         if moved {
             self.doorbell.ring();
             self.review(pml);
@@ -78,7 +79,7 @@ impl Lane {
     /// Polls the pml and the tasks once. Returns whether anything moved.
     #[inline]
     pub fn poll(&self) -> bool {
-        let moved = self.poll_pml(&mut self.lock(), None);
+        let moved = self.poll_pml(&mut self.lock(), None, false);
         moved | self.run_tasks()
     }
 
@@ -87,8 +88,14 @@ impl Lane {
         !self.tasks.is_empty() && self.tasks.run(self.doorbell, true)
     }
 
-    /// Sees to it that whatever `pml` has in flight moves even if the program now computes.
+    /// Sends what the transports hold back.
     #[inline(always)]
+    pub fn flush(&self) {
+        or_abort(self.lock().btl().flush());
+    }
+
+    /// Sees to it that whatever `pml` has in flight moves even if the program now computes.
+    #[inline(never)]
     pub fn review(&self, pml: &Pml) {
         let needs_poll = pml.needs_poll();
         self.needs_poll.store(needs_poll, Relaxed);

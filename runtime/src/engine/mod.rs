@@ -81,10 +81,10 @@ impl Engine {
         }
         let node: &Node = Box::leak(Box::new(Node::open(boot)?));
         let polite = job.crowded() || settings.get(&YIELD_WHEN_IDLE);
-        let collectives = Selection::new(&settings, node, polite)?;
         let selected = settings.select("btl");
         let place = |name| selected.iter().position(|component| component.name == name);
         let use_sm = place("sm").is_some_and(|sm| place("ofi").is_none_or(|ofi| sm < ofi)) && job.neighbours.len() > 1;
+        let collectives = Selection::new(&settings, node, use_sm, polite)?;
         let left_over = |&peer: &Peer| peer != job.me && !(use_sm && job.local_index(peer).is_some());
         let far_peer = (0..job.size() as u32).map(Peer).find(left_over);
         if let (Some(peer), None) = (far_peer, place("ofi")) {

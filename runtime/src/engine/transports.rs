@@ -22,11 +22,11 @@ macro_rules! routed {
     ($($mut:ident)?; $self:ident, $peer:ident, $btl:ident => $call:expr) => {
         match (&$($mut)? $self.sm, &$($mut)? $self.ofi) {
             (Some($btl), _) if $peer != $self.me && $btl.reaches($peer) => $call,
-            (_, Some($btl)) if $peer != $self.me => out_of_line(|| $call),
+            (_, Some($btl)) if $peer != $self.me => $call,
             _ => {
                 assert!($peer == $self.me, "start-up has checked that a transport reaches each peer");
                 let $btl = &$($mut)? $self.loopback;
-                out_of_line(|| $call)
+                $call
             }
         }
     };
@@ -39,6 +39,15 @@ fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
 }
 
 impl Transports {
+    #[cold]
+    #[inline(never)]
+    fn send_otherwise(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post> {
+        if to == self.me {
+            self.doorbell.ring();
+        }
+        routed!(mut; self, to, btl => btl.send(to, header, body, urgency))
+    }
+
     /// The transport that serves `peer`, for people.
     pub fn describe(&self, peer: Peer) -> String {
         match (&self.sm, &self.ofi) {
@@ -56,10 +65,21 @@ impl Btl for Transports {
 
     #[inline(always)]
     fn send(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post> {
-        if to == self.me {
-            self.doorbell.ring();
+        match &mut self.sm {
+            Some(sm) if sm.is_open(to) => sm.send(to, header, body, urgency),
+            _ => self.send_otherwise(
+                to,
+                Header { kind: header.kind, words: [header.words[0], header.words[1]] },
+                body,
+                urgency,
+            ),
         }
-        routed!(mut; self, to, btl => btl.send(to, header, body, urgency))
+    }
+
+    #[inline]
+    fn flush(&mut self) -> Result<()> {
+        self.sm.as_mut().map_or(Ok(()), Sm::flush)?;
+        self.ofi.as_mut().map_or(Ok(()), |ofi| ofi.flush())
     }
 
     #[inline(always)]

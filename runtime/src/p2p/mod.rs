@@ -9,7 +9,7 @@ mod probe;
 use rmpi_base::{Rank, Result, Tag};
 use rmpi_datatype::Buffer;
 use rmpi_pml::{Envelope, Pattern};
-use rmpi_pml_ob1::RequestId;
+use rmpi_pml_ob1::{RequestId, Started};
 
 pub use buffered::{Outbox, Space};
 pub use probe::Message;
@@ -39,9 +39,8 @@ impl Comm {
     /// Starts a send.
     #[inline(always)]
     pub fn isend(&self, buffer: &Buffer, to: Option<Rank>, tag: Tag, mode: Mode) -> Result<Request> {
-        to.map_or(Ok(Request::COMPLETE), |to| {
-            self.start_send(Channel::PointToPoint, buffer, to, tag, mode, Caller::GoesOn)
-        })
+        let Some(to) = to else { return Ok(Request::COMPLETE) };
+        self.start_send(Channel::PointToPoint, buffer, to, tag, mode, Caller::GoesOn)
     }
 
     /// Receives. A truncation is reported in the completion, beside the status.
@@ -114,10 +113,14 @@ impl Comm {
     ) -> Result<Request> {
         let mut pml = self.lane.lock();
         let started = pml.send(peer, envelope, buffer, mode, caller, self.handle().id())?;
-        if (started.is_some() && caller == Caller::GoesOn) || pml.btl().ofi.is_some() {
+        if (matches!(started, Started::Pending(_)) && caller == Caller::GoesOn) || pml.btl().ofi.is_some() {
             self.lane.review(&pml);
         }
-        Ok(started.map_or(Request::COMPLETE, |id| Request::of_transfer(self.lane, id)))
+        Ok(match started {
+            Started::Pending(id) => Request::of_transfer(self.lane, id),
+            Started::Held if caller == Caller::GoesOn => Request::held(self.lane),
+            Started::Sent | Started::Held => Request::COMPLETE,
+        })
     }
 
     /// Starts a receive on any channel.
@@ -129,8 +132,8 @@ impl Comm {
         from: Source,
         tag: Option<Tag>,
     ) -> Result<Request> {
-        self.pattern(channel, from, tag)?
-            .map_or(Ok(Request::FROM_NULL), |pattern| self.start_receive_of(pattern, buffer))
+        let Some(pattern) = self.pattern(channel, from, tag)? else { return Ok(Request::FROM_NULL) };
+        self.start_receive_of(pattern, buffer)
     }
 
     /// Starts a receive with any pattern, in this communicator's lane.

@@ -22,7 +22,7 @@ pub use task::block_on;
 pub use wait::{Slot, peek_all, peek_any, peek_some, test_all, test_any, test_some, wait_all, wait_any, wait_some};
 
 use crate::comm::Comm;
-use crate::engine::{Engine, Idle, Lane, poll_once, wait_until};
+use crate::engine::{Engine, Idle, LANES, Lane, poll_once, wait_until};
 use crate::handle::{self, Handle};
 
 /// Marks the ids of sends and receives. Below it are the number of the lane and the pml's own id.
@@ -49,6 +49,20 @@ impl Request {
     pub const COMPLETE: Request = Request(NonZeroU32::new(1).unwrap());
     /// A receive from [`Source::Null`].
     pub const FROM_NULL: Request = Request(NonZeroU32::new(2).unwrap());
+
+    /// The first of one id for each lane: a send that has completed, but that a transport may hold back. Completing
+    /// the request tells it to stop.
+    const HELD: u32 = 4;
+
+    #[inline(always)]
+    pub(crate) fn held(lane: &Lane) -> Self {
+        Self::from_id(Self::HELD + lane.index).expect("the id is not 0")
+    }
+
+    #[inline(always)]
+    fn holding_lane(self) -> Option<&'static Lane> {
+        Lane::at(Some(self.id().wrapping_sub(Self::HELD) as usize).filter(|&index| index < LANES)?)
+    }
 
     /// The request with this id, or `None` for 0. Any id is safe to use.
     #[inline(always)]
@@ -90,8 +104,10 @@ impl Request {
         Ok(match (self, self.transfer()) {
             (_, Some((lane, id))) => lane.lock().owner(id).map(|_| Kind::Transfer(lane, id)).ok_or_else(stale)?,
             (Self::COMPLETE, _) => Kind::Complete(Status::default()),
+            _ if self.holding_lane().is_some() => Kind::Complete(Status::default()),
             (Self::FROM_NULL, _) => Kind::Complete(Status::NULL),
-            _ => Kind::Operation(self.entry().get()?.0.clone()),
+            // SAFETY: only one thread at a time may use a request, so none frees it before it is cloned.
+            _ => Kind::Operation(unsafe { self.entry().borrow() }.ok_or_else(stale)?.0.clone()),
         })
     }
 
@@ -165,7 +181,16 @@ impl Request {
             *slot = None;
             return Ok(Some(Completion::default()));
         };
-        let Some((lane, id)) = request.transfer() else { return request.take_other(slot) };
+        let Some((lane, id)) = request.transfer() else {
+            if let Some(lane) = request.holding_lane() {
+                lane.flush();
+                *slot = None;
+                return Ok(Some(Completion::default()));
+            }
+            let (completion, ended) = request.take_other()?;
+            *slot = slot.filter(|_| !ended);
+            return Ok(completion);
+        };
         let mut pml = lane.lock();
         let owner = pml.owner(id).ok_or_else(stale)?;
         let Some(outcome) = pml.take(id) else { return Ok(None) };
@@ -173,22 +198,20 @@ impl Request {
         Ok(Some(Completion::of_transfer(outcome, owner)))
     }
 
+    /// Also returns whether the request is gone.
+    #[cold]
     #[inline(never)]
-    fn take_other(self, slot: &mut Option<Request>) -> Result<Option<Completion>> {
-        let Kind::Operation(operation) = self.kind()? else {
-            *slot = None;
-            return self.peek();
-        };
+    fn take_other(self) -> Result<(Option<Completion>, bool)> {
+        let Kind::Operation(operation) = self.kind()? else { return Ok((self.peek()?, true)) };
         match operation.phase() {
-            Phase::Inactive => Ok(Some(Completion::default())),
-            Phase::Pending => Ok(None),
+            Phase::Inactive => Ok((Some(Completion::default()), false)),
+            Phase::Pending => Ok((None, false)),
             Phase::Complete => {
                 let completion = operation.take();
                 if !operation.is_persistent() {
-                    *slot = None;
                     self.entry().remove()?;
                 }
-                Ok(Some(completion))
+                Ok((Some(completion), !operation.is_persistent()))
             }
         }
     }
@@ -205,25 +228,33 @@ impl Request {
     /// Waits for the operation to end, and takes its end as [`Request::take`] does.
     #[inline(always)]
     pub fn wait(slot: &mut Option<Request>) -> Result<Completion> {
-        match Self::take(slot)? {
-            Some(completion) => Ok(completion),
-            None => Self::wait_for_pending(slot),
+        Self::wait_among(slot, true)
+    }
+
+    /// `last` says that the caller waits for nothing after this.
+    #[inline(always)]
+    fn wait_among(slot: &mut Option<Request>, last: bool) -> Result<Completion> {
+        loop {
+            if let Some(completion) = Self::take(slot)? {
+                return Ok(completion);
+            }
+            slot.expect("a pending request is not null").await_end(last)?;
         }
     }
 
     #[inline(never)]
-    fn wait_for_pending(slot: &mut Option<Request>) -> Result<Completion> {
-        let request = slot.expect("a pending request is not null");
+    fn await_end(self, last: bool) -> Result<()> {
+        let request = self;
         let Some((lane, id)) = request.transfer() else {
             if let Kind::Operation(operation) = request.kind()? {
                 wait_until(Engine::get()?.lane(operation.lane()), || {
                     (operation.phase() != Phase::Pending).then_some(())
                 });
             }
-            return Self::take(slot)?.ok_or_else(stale);
+            return Ok(());
         };
-        await_transfer(lane, id, None);
-        Self::take(slot)?.ok_or_else(stale)
+        await_transfer(lane, id, last.then_some(id));
+        Ok(())
     }
 
     /// Starts a persistent operation.
@@ -276,7 +307,7 @@ pub(crate) fn await_transfer(lane: &'static Lane, id: RequestId, last: Option<Re
     let mut idle = Idle::new(lane);
     loop {
         let mut pml = lane.lock();
-        let moved = !pml.is_complete(id) && lane.poll_pml(&mut pml, last);
+        let moved = !pml.is_complete(id) && lane.poll_pml(&mut pml, last, idle.is_patient());
         if pml.is_complete(id) {
             return;
         }

@@ -44,17 +44,24 @@ impl Request {
         affinity: Affinity,
         future: impl Future<Output = Result<Status>> + Send + 'static,
     ) -> Result<Request> {
+        let mut future = Box::pin(future);
+        let first = future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        if first == Poll::Ready(Ok(Status::default())) {
+            return Ok(Request::COMPLETE);
+        }
         let spawned =
             Arc::new(Spawned { comm: comm.handle(), lane: comm.lane.index as usize, result: OnceLock::new() });
-        let request = Request::new(spawned.clone())?;
-        let mut future = Box::pin(async move {
-            let result = future.await;
+        if let Poll::Ready(result) = first {
             spawned.result.get_or_init(|| result);
-        });
-        if future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+        } else {
+            let spawned = spawned.clone();
+            let future = Box::pin(async move {
+                let result = future.await;
+                spawned.result.get_or_init(|| result);
+            });
             comm.lane.spawn(Task { future, affinity });
         }
-        Ok(request)
+        Request::new(spawned)
     }
 
     /// The end of the operation, as a future for [`Request::spawn`] or [`block_on`]. It makes no progress itself.

@@ -38,9 +38,9 @@ impl Slot for Option<Request> {
 
 /// Waits for the request in `slot`.
 #[inline(always)]
-fn finish(slot: &mut impl Slot) -> Result<Completion> {
+fn finish(slot: &mut impl Slot, last: bool) -> Result<Completion> {
     let mut request = slot.get();
-    let completion = Request::wait(&mut request)?;
+    let completion = Request::wait_among(&mut request, last)?;
     if request.is_none() {
         slot.clear();
     }
@@ -50,8 +50,11 @@ fn finish(slot: &mut impl Slot) -> Result<Completion> {
 /// Completes all requests. Null and inactive ones give empty completions.
 #[inline(always)]
 pub fn wait_all(slots: &mut [impl Slot], mut done: impl FnMut(usize, Completion)) -> Result<()> {
+    // Sends that completed at once often come last.
+    let last =
+        slots.iter().rposition(|slot| slot.get().is_some_and(|request| request.id() >= crate::handle::PREDEFINED));
     for (at, slot) in slots.iter_mut().enumerate() {
-        done(at, finish(slot)?);
+        done(at, finish(slot, Some(at) == last)?);
     }
     Ok(())
 }
@@ -152,7 +155,7 @@ fn harvest(slots: &mut [impl Slot], most: usize, done: &mut impl FnMut(usize, Co
     while pass.found < most
         && let Some(at) = pass.next(slots)?
     {
-        done(at, finish(&mut slots[at])?);
+        done(at, finish(&mut slots[at], true)?);
     }
     Ok(pass)
 }

@@ -97,7 +97,7 @@ impl Team for Process<'_> {
         tally.chains.entry((self.me, to)).or_default().push_back(self.rounds.get() + 1);
         let envelope = Envelope::new(ContextId(0), Rank(self.me as u32), self.tag.get());
         let started = self.pml.borrow_mut().send(Peer(to as u32), envelope, &data, Mode::Standard, Caller::Waits, 0);
-        Some((self.or_fail(started)??, None))
+        Some((self.or_fail(started)?.pending()?, None))
     }
 
     fn recv(&self, from: Rank, data: &Buffer) -> Option<Self::Operation> {

@@ -119,7 +119,7 @@ impl Rank {
     }
 
     fn send(&mut self, to: u32, header: Header, body: &[u8], urgency: Urgency) {
-        self.until(|rank| rank.ofi.send(Peer(to), header, body, urgency).unwrap() == Post::Done);
+        self.until(|rank| rank.ofi.send(Peer(to), header, body, urgency).unwrap() != Post::Retry);
     }
 
     fn tell(&mut self, to: u32, body: &[u8]) {

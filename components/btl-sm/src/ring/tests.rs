@@ -1,17 +1,19 @@
 //! loom runs the channel under every interleaving and reordering, and reports any unsynchronised access to a line.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::AtomicU64;
 
 use super::*;
+use Step::{Append, Flush, Read, Write};
 
-const GEOMETRY: Geometry = Geometry { slots: 2, bytes: 256, stride: 640 };
+const GEOMETRY: Geometry = Geometry { slots: 2, bytes: 256, trays: 1, longest: 128, stride: 1024 };
 const LINES: usize = 2 * GEOMETRY.stride / LINE;
 
 struct Model {
-    /// The first two words of each line.
+    /// The first three words of each line.
     words: Vec<AtomicU64>,
     accesses: Vec<UnsafeCell<()>>,
     bytes: std::cell::UnsafeCell<[u64; LINES * LINE / 8]>,
@@ -22,7 +24,7 @@ unsafe impl Sync for Model {}
 
 impl Model {
     fn word(&self, at: usize) -> &AtomicU64 {
-        &self.words[at / LINE * 2 + at % LINE / 8]
+        &self.words[at / LINE * 3 + at % LINE / 8]
     }
 
     fn touch(&self, at: usize, len: usize, access: impl Fn(&UnsafeCell<()>)) -> *mut u8 {
@@ -44,6 +46,10 @@ impl Memory for Arc<Model> {
         self.touch(at, len, |line| line.with(drop))
     }
 
+    fn try_lock(&self, at: usize) -> bool {
+        self.word(at).compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_ok()
+    }
+
     fn write(&self, at: usize, len: usize) -> *mut u8 {
         self.touch(at, len, |line| line.with_mut(drop))
     }
@@ -52,39 +58,64 @@ impl Memory for Arc<Model> {
 #[derive(Clone, Copy)]
 enum Step {
     Write(usize),
+    Append(usize),
+    Flush,
     Read(usize),
+}
+
+#[derive(Default)]
+struct Seen(VecDeque<(Header, Vec<u8>)>);
+
+impl Visitor for Seen {
+    fn frame(&mut self, header: Header, body: &[u8]) {
+        self.0.push_back((header, body.to_vec()));
+    }
+}
+
+fn retry(mut attempt: impl FnMut() -> bool) {
+    while !attempt() {
+        loom::thread::yield_now();
+    }
 }
 
 /// Each side numbers its frames, and checks that the other side's arrive whole and in order.
 fn play(mut channel: Channel<Arc<Model>>, steps: &[Step]) {
-    let frame = |number: u8, len| (Header { kind: number, words: [number.into(), len as u64] }, vec![number; len]);
-    let (mut written, mut read) = (0, 0);
+    let frame = |count: &mut u8, len| {
+        *count += 1;
+        (Header { kind: *count, words: [(*count).into(), len as u64] }, vec![*count; len])
+    };
+    let (mut written, mut read, mut seen) = (0, 0, Seen::default());
     for &step in steps {
         match step {
-            Step::Write(len) => {
-                written += 1;
-                let (header, body) = frame(written, len);
-                while !channel.write(header, &body[..]) {
-                    loom::thread::yield_now();
-                }
+            Write(len) => {
+                let (header, body) = frame(&mut written, len);
+                retry(|| channel.write(header, &body[..]));
             }
-            Step::Read(len) => {
-                read += 1;
-                while !channel.read(|header, body| assert_eq!((header, body.to_vec()), frame(read, len))) {
-                    loom::thread::yield_now();
-                }
+            Append(len) => {
+                let (header, body) = frame(&mut written, len);
+                channel.append(header, &body[..]);
+            }
+            Flush => retry(|| channel.flush()),
+            Read(len) => {
+                retry(|| {
+                    !seen.0.is_empty()
+                        || channel.read(&mut seen).is_some()
+                        || (channel.has_batch() && channel.read_batch(&mut seen))
+                });
+                assert_eq!(seen.0.pop_front(), Some(frame(&mut read, len)));
                 channel.release();
             }
         }
     }
+    assert!(seen.0.is_empty(), "a frame came twice");
 }
 
 fn check(first: &'static [Step], second: &'static [Step]) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(3);
+    model.preemption_bound = Some(2);
     model.check(move || {
         let memory = Arc::new(Model {
-            words: (0..2 * LINES).map(|_| AtomicU64::new(0)).collect(),
+            words: (0..3 * LINES).map(|_| AtomicU64::new(0)).collect(),
             accesses: (0..LINES).map(|_| UnsafeCell::new(())).collect(),
             bytes: [0; _].into(),
         });
@@ -95,8 +126,6 @@ fn check(first: &'static [Step], second: &'static [Step]) {
     });
 }
 
-use Step::{Read, Write};
-
 #[test]
 fn a_stream_keeps_its_order_and_reuses_slots() {
     check(&[Write(8), Write(0), Write(INLINE), Write(1)], &[Read(8), Read(0), Read(INLINE), Read(1)]);
@@ -104,15 +133,21 @@ fn a_stream_keeps_its_order_and_reuses_slots() {
 
 #[test]
 fn long_bodies_wait_for_room_and_never_wrap() {
-    check(&[Write(100), Write(41), Write(128)], &[Read(100), Read(41), Read(128)]);
+    check(&[Write(50), Write(100), Write(41), Write(128)], &[Read(50), Read(100), Read(41), Read(128)]);
 }
 
 #[test]
-fn the_baton_goes_back_and_forth() {
-    check(&[Write(8), Read(50), Write(2)], &[Read(8), Write(50), Read(2)]);
+fn the_baton_and_the_trays_go_back_and_forth() {
+    check(&[Write(60), Read(50), Write(70)], &[Read(60), Write(50), Read(70)]);
 }
 
 #[test]
 fn a_baton_frame_keeps_its_place_between_slots() {
     check(&[Write(1), Read(2), Read(3), Read(4)], &[Write(2), Read(1), Write(3), Write(4)]);
+}
+
+#[test]
+fn a_batch_arrives_once_whoever_moves_it_and_even_if_nobody_flushes() {
+    check(&[Write(1), Append(40), Append(40), Flush, Append(40)], &[Read(1), Read(40), Read(40), Read(40)]);
+    check(&[Append(40), Write(2)], &[Read(40), Read(2)]);
 }

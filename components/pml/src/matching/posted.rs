@@ -19,13 +19,13 @@ pub(crate) struct Posted {
 }
 
 impl Posted {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, id: u32) {
         self.fresh.push_back((pattern, id));
     }
 
     /// Removes and returns the oldest receive that accepts `envelope`.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, envelope: Envelope) -> Option<u32> {
         if !self.wild.is_empty() {
             if let Some(id) = self.take_among_wildcards(envelope) {

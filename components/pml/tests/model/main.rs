@@ -62,7 +62,8 @@ impl World {
         let mut data: Vec<u8> = (0..random_len(rng)).map(|_| rng.u8(..)).collect();
         let mode = if rng.u8(..4) == 0 { Mode::Synchronous } else { Mode::Standard };
         let caller = if rng.bool() { Caller::Waits } else { Caller::GoesOn };
-        let id = self.pmls[source as usize].send(RECEIVER, envelope, &buffer(&mut data), mode, caller, 0).unwrap();
+        let id =
+            self.pmls[source as usize].send(RECEIVER, envelope, &buffer(&mut data), mode, caller, 0).unwrap().pending();
         match self.posted.iter().position(|&receive| self.receives[receive].pattern.matches(envelope)) {
             Some(at) => self.receives[self.posted.remove(at)].matched = Some(self.sends.len()),
             None => self.unexpected.push(self.sends.len()),
@@ -181,7 +182,7 @@ fn a_sender_is_held_back_yet_a_later_message_matches() {
     };
     let mut completed = 0;
     let held = loop {
-        let id = start(&mut pmls[1], 0).unwrap();
+        let id = start(&mut pmls[1], 0).unwrap().pending();
         settle(&mut pmls);
         match id.filter(|&id| pmls[1].take(id).is_none()) {
             Some(id) => break id,
@@ -201,7 +202,7 @@ fn a_sender_is_held_back_yet_a_later_message_matches() {
         pmls[0].receive(exactly(1, 0), buffer(&mut room), 0).unwrap();
     }
     settle(&mut pmls);
-    let again = start(&mut pmls[1], 0).unwrap();
+    let again = start(&mut pmls[1], 0).unwrap().pending();
     settle(&mut pmls);
     assert!(pmls[1].is_complete(held) && again.is_none_or(|id| pmls[1].is_complete(id)), "the credit came back");
 }

@@ -6,7 +6,10 @@ mod copy;
 #[cfg(target_arch = "x86_64")]
 mod masked;
 mod record;
+mod shared;
 mod walk;
+
+pub(crate) use shared::Shared;
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
 //! Whole jobs, a module for each part of the product.
 mod coll;
+mod coll_sm;
 mod launch;
 mod local;

@@ -14,17 +14,17 @@ use crate::call::{Failure, named};
 use crate::convert::status::Status;
 use crate::convert::{Address, memory, objects};
 
-#[inline]
+#[inline(always)]
 pub(crate) fn send(mode: Mode, buffer: Buffer, to: Option<Rank>, tag: Tag, comm: &Comm) -> Result<()> {
     comm.send(&buffer, to, tag, mode)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn isend(mode: Mode, buffer: Buffer, to: Option<Rank>, tag: Tag, comm: &Comm) -> Result<Request> {
     comm.isend(&buffer, to, tag, mode)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn recv<A: Abi>(
     buffer: Buffer,
     from: Source,
@@ -35,7 +35,7 @@ pub(crate) fn recv<A: Abi>(
     status.report(comm.recv(buffer, from, tag)?)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn irecv(buffer: Buffer, from: Source, tag: Option<Tag>, comm: &Comm) -> Result<Request> {
     comm.irecv(buffer, from, tag)
 }

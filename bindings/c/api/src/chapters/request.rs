@@ -70,7 +70,7 @@ impl<A: Abi> Reports<A> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn wait<A: Abi>(request: &mut Variable<A>, status: Status<A>) -> Result<(), Failure> {
     if request.is_null() {
         status.empty();
@@ -79,7 +79,7 @@ pub(crate) fn wait<A: Abi>(request: &mut Variable<A>, status: Status<A>) -> Resu
     status.report(request.update(Request::wait)?)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn test<A: Abi>(request: &mut Variable<A>, flag: &mut Int, status: Status<A>) -> Result<(), Failure> {
     if request.is_null() {
         status.empty();
@@ -89,7 +89,7 @@ pub(crate) fn test<A: Abi>(request: &mut Variable<A>, flag: &mut Int, status: St
     completion.map_or(Ok(()), |completion| status.report(completion))
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn waitall<A: Abi>(requests: &mut [Variable<A>], statuses: Statuses<A>) -> Result<(), Failure> {
     let mut reports = Reports::new(statuses);
     request::wait_all(requests, |index, completion| reports.add(index, completion))?;

@@ -1,0 +1,310 @@
+//! A lock-free channel between two processes.
+//!
+//! Each direction has a ring of slots. A frame takes one, a single cache line with its mark, its header and a body of
+//! up to [`INLINE`] bytes. A longer body goes into a ring of bytes, at a place that both sides compute alike. The reader
+//! publishes how far it has come, and the writer looks at that only when a ring seems full.
+//!
+//! Writing a line that the other core has cached costs a transfer of its own, so both sides also pass memory back and
+//! forth, and a reply goes into lines that the replier has just read. The *baton* is a line that its holder may use in
+//! place of a slot; the *trays* stand in for the byte ring in the same way. Using one gives it to the other side.
+//!
+//! A burst of small frames is gathered into a [`batch`].
+
+mod batch;
+mod geometry;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+
+use rmpi_btl::{Body, Header};
+use rmpi_shm::copy::{overwrite, prefetch};
+
+pub(crate) use geometry::{Geometry, MOST_TRAYS};
+use geometry::{LINE, Mark};
+
+const HEADER_AT: usize = 8;
+const BODY_AT: usize = 24;
+/// The longest body that shares the line of its header.
+const INLINE: usize = LINE - BODY_AT;
+
+/// The longest body of any channel.
+pub(crate) const LONGEST: usize = 32 << 10;
+/// From this length on, packing twice beats ordinary stores to lines that the other core has cached.
+const STAGE_FROM: usize = 2 << 10;
+/// How much of a body is fetched ahead of its use.
+const READ_AHEAD: usize = 2 << 10;
+
+/// The channel's memory, all zero at first. Tests put a model in its place.
+pub(crate) trait Memory {
+    fn load(&self, at: usize, order: Ordering) -> u64;
+    fn store(&self, at: usize, value: u64, order: Ordering);
+    /// Changes the word from 0 to 1 and acquires, or returns `false`.
+    fn try_lock(&self, at: usize) -> bool;
+    fn read(&self, at: usize, len: usize) -> *const u8;
+    fn write(&self, at: usize, len: usize) -> *mut u8;
+}
+
+/// Takes the frames that a channel reads.
+pub(crate) trait Visitor {
+    fn frame(&mut self, header: Header, body: &[u8]);
+}
+
+/// How many slots and bytes have passed.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    slots: u32,
+    bytes: u32,
+}
+
+/// Where the parts of one direction start.
+#[derive(Clone, Copy)]
+struct Direction {
+    bytes: usize,
+    slots: usize,
+    position: usize,
+    batch: usize,
+    batch_state: usize,
+}
+
+impl Direction {
+    fn new(geometry: Geometry, side: usize) -> Self {
+        let bytes = side * geometry.stride;
+        let [slots, position, batch, batch_state] =
+            [geometry.first_slot(), geometry.position(), geometry.batch(), geometry.batch_state()].map(|at| bytes + at);
+        Self { bytes, slots, position, batch, batch_state }
+    }
+}
+
+/// The baton's stamp names its pass, and the place in the ring's order where its frame belongs.
+#[inline(always)]
+fn baton_stamp(pass: u16, slots: u32) -> u32 {
+    u32::from(pass) << 16 | slots & 0xffff
+}
+
+/// # Safety
+/// `to` has room for the body, which is at most [`LONGEST`].
+#[inline(never)]
+unsafe fn pack_through_stage(body: impl Body, to: *mut u8) {
+    let mut stage = std::mem::MaybeUninit::<[u8; LONGEST]>::uninit();
+    // SAFETY: the caller's promise.
+    unsafe {
+        body.pack(stage.as_mut_ptr().cast());
+        overwrite(stage.as_ptr().cast(), to, body.size());
+    }
+}
+
+/// One side of a channel.
+pub(crate) struct Channel<M> {
+    memory: M,
+    geometry: Geometry,
+    outward: Direction,
+    inward: Direction,
+    baton: usize,
+    /// How often the baton has been passed.
+    passes: u16,
+    holds_baton: bool,
+    /// The first `trays_held` are the trays that this side holds, the one that it read last on top.
+    trays: [u8; MOST_TRAYS],
+    trays_held: usize,
+    written: Position,
+    /// The other side's position when this side last looked.
+    freed: Position,
+    read: Position,
+    /// The bytes in this side's batch.
+    batched: usize,
+}
+
+impl<M: Memory> Channel<M> {
+    /// Side 0 reads the first direction, and side 1 the second.
+    pub fn new(memory: M, geometry: Geometry, side: usize) -> Self {
+        Self {
+            memory,
+            geometry,
+            outward: Direction::new(geometry, 1 - side),
+            inward: Direction::new(geometry, side),
+            baton: geometry.baton(),
+            passes: 0,
+            holds_baton: side == 0,
+            trays: std::array::from_fn(|tray| (2 * tray + side) as u8),
+            trays_held: geometry.trays.into(),
+            written: Position::default(),
+            freed: Position::default(),
+            read: Position::default(),
+            batched: 0,
+        }
+    }
+
+    /// Writes a frame behind all that came before. Returns `false`, with the body unread, if there is no room.
+    #[inline(always)]
+    pub fn write(&mut self, header: Header, body: impl Body) -> bool {
+        (self.batched == 0 || self.flush()) && self.put(Mark::new(header.kind, body.size()), header.words, body)
+    }
+
+    #[inline(always)]
+    fn put(&mut self, mut mark: Mark, words: [u64; 2], body: impl Body) -> bool {
+        let slots = self.written.slots;
+        if !self.holds_baton && slots.wrapping_sub(self.freed.slots) == self.geometry.slots && !self.look_for_room(0) {
+            return false;
+        }
+        let line = if self.holds_baton { self.baton } else { self.outward.slots + self.geometry.slot(slots) };
+        if body.size() <= INLINE {
+            // SAFETY: the other side has freed the line, and does not read it before it sees the mark.
+            unsafe { body.pack(self.memory.write(line + BODY_AT, body.size())) };
+        } else {
+            let Some(placed) = self.put_body(mark, body) else { return false };
+            mark = placed;
+        }
+        self.put_header(line, words);
+        let stamp = if self.holds_baton {
+            (self.passes, self.holds_baton) = (self.passes.wrapping_add(1), false);
+            baton_stamp(self.passes, slots)
+        } else {
+            self.written.slots = slots.wrapping_add(1);
+            self.written.slots
+        };
+        self.memory.store(line, mark.stamped(stamp), Release);
+        true
+    }
+
+    #[inline(always)]
+    fn put_header(&self, frame: usize, [first, second]: [u64; 2]) {
+        let to = self.memory.write(frame + HEADER_AT, 16).cast::<u64>();
+        // SAFETY: the frame's place is this side's until it is published.
+        unsafe {
+            to.write(first);
+            to.add(1).write(second);
+        }
+    }
+
+    #[inline(never)]
+    fn put_body(&mut self, mut mark: Mark, body: impl Body) -> Option<Mark> {
+        let len = body.size();
+        let at = if self.trays_held != 0 {
+            self.trays_held -= 1;
+            let tray = self.trays[self.trays_held];
+            mark = mark.on_tray(tray);
+            self.geometry.tray(tray)
+        } else {
+            let (at, end) = self.geometry.place(self.written.bytes, len);
+            if end.wrapping_sub(self.freed.bytes) > self.geometry.bytes
+                && !self.look_for_room(end.wrapping_sub(self.written.bytes))
+            {
+                return None;
+            }
+            self.written.bytes = end;
+            self.outward.bytes + at
+        };
+        assert!(len <= self.geometry.longest);
+        let to = self.memory.write(at, len);
+        // SAFETY: the other side has given the place up, and does not read it before it sees the mark.
+        unsafe {
+            match body.contiguous() {
+                Some(from) => overwrite(from, to, len),
+                None if mark.tray().is_none() && len >= STAGE_FROM => pack_through_stage(body, to),
+                None => body.pack(to),
+            }
+        }
+        Some(mark)
+    }
+
+    /// Whether there is room for a frame and `bytes` of the byte ring. If not, leaves word that this side waits.
+    #[cold]
+    #[inline(never)]
+    fn look_for_room(&mut self, bytes: u32) -> bool {
+        let word = self.memory.load(self.outward.position, Acquire);
+        self.freed = Position { slots: (word >> 32) as u32, bytes: word as u32 };
+        let fits = (self.holds_baton || self.written.slots.wrapping_sub(self.freed.slots) < self.geometry.slots)
+            && self.written.bytes.wrapping_sub(self.freed.bytes) + bytes <= self.geometry.bytes;
+        if !fits {
+            self.ask_for_ring();
+        }
+        fits
+    }
+
+    /// Makes the other side's next [`Channel::release`] return `true`.
+    fn ask_for_ring(&self) {
+        if self.memory.load(self.outward.position + 8, Relaxed) == 0 {
+            self.memory.store(self.outward.position + 8, 1, Relaxed);
+        }
+    }
+
+    /// The line and the mark of the next frame, if there is one.
+    #[inline(always)]
+    fn next(&self) -> Option<(usize, Mark)> {
+        // The slot comes first: once it is visible, so is any baton frame that was written before it.
+        let slot = self.inward.slots + self.geometry.slot(self.read.slots);
+        let in_slot = Mark(self.memory.load(slot, Acquire));
+        if !self.holds_baton {
+            let in_baton = Mark(self.memory.load(self.baton, Acquire));
+            if in_baton.stamp() == baton_stamp(self.passes.wrapping_add(1), self.read.slots) {
+                return Some((self.baton, in_baton));
+            }
+        }
+        (in_slot.stamp() == self.read.slots.wrapping_add(1)).then_some((slot, in_slot))
+    }
+
+    #[inline(always)]
+    pub fn has_frame(&self) -> bool {
+        self.next().is_some()
+    }
+
+    /// Hands the next frame, or batch of frames, to `visitor`, and returns its length. Its room stays taken until
+    /// [`Channel::release`].
+    #[inline(always)]
+    pub fn read(&mut self, visitor: &mut impl Visitor) -> Option<usize> {
+        let (line, mark) = self.next()?;
+        if line == self.baton {
+            (self.passes, self.holds_baton) = (self.passes.wrapping_add(1), true);
+        } else {
+            self.read.slots = self.read.slots.wrapping_add(1);
+        }
+        let body = if mark.len() <= INLINE {
+            line + BODY_AT
+        } else if let Some(tray) = mark.tray() {
+            self.trays[self.trays_held] = tray;
+            self.trays_held += 1;
+            self.geometry.tray(tray)
+        } else {
+            let at;
+            (at, self.read.bytes) = self.geometry.place(self.read.bytes, mark.len());
+            self.inward.bytes + at
+        };
+        if mark.len() > INLINE {
+            // The lines travel while the frame is matched.
+            let first = self.memory.read(body, mark.len());
+            (0..mark.len().min(READ_AHEAD)).step_by(LINE).for_each(|offset| prefetch(first.wrapping_add(offset)));
+        }
+        if mark.0 & Mark::BATCH == 0 {
+            self.deliver(line, mark, body, visitor);
+        } else {
+            self.deliver_batch(body..body + mark.len(), visitor);
+        }
+        Some(mark.len())
+    }
+
+    #[inline(always)]
+    fn deliver(&self, frame: usize, mark: Mark, body: usize, visitor: &mut impl Visitor) {
+        let words = self.memory.read(frame + HEADER_AT, 16).cast::<u64>();
+        // SAFETY: the frame has been published, and the other side leaves it alone until this side gives it up.
+        let (words, body) = unsafe {
+            (
+                [words.read(), words.add(1).read()],
+                std::slice::from_raw_parts(self.memory.read(body, mark.len()), mark.len()),
+            )
+        };
+        visitor.frame(Header { kind: mark.kind(), words }, body);
+    }
+
+    /// Frees the room of all frames read. Returns whether the other side has been waiting for that.
+    #[inline(always)]
+    pub fn release(&mut self) -> bool {
+        let at = self.inward.position;
+        self.memory.store(at, u64::from(self.read.slots) << 32 | u64::from(self.read.bytes), Release);
+        let waits = self.memory.load(at + 8, Relaxed) != 0;
+        if waits {
+            self.memory.store(at + 8, 0, Relaxed);
+        }
+        waits
+    }
+}

@@ -1,0 +1,122 @@
+//! Large reductions from buffer to buffer, with no copy into the area. Each rank reduces its share of all operands,
+//! and writes it to everyone who needs the result.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+use rmpi_base::{Result, bail};
+use rmpi_coll::{Cuts, Reduce, Scratch};
+use rmpi_shm::Address;
+
+use crate::area::Area;
+use crate::movement::pieces;
+use crate::reduction::{Combiner, STRIP};
+
+/// What one system call copies; it stays in the second-level cache.
+const FETCH: usize = 512 << 10;
+
+/// The ranks show each other their buffers, and then use them if that pays. Returns whether they did.
+///
+/// That takes buffers on the shared heap. Two ranks also use private ones, unless the result is in place: if the system
+/// refuses a copy halfway, the reduction starts again.
+pub(crate) async fn reduce(area: &mut Area, args: &Reduce, root: Option<usize>, combiner: Combiner) -> Result<bool> {
+    let (len, needs_result) = (args.input().len(), |rank| root.is_none_or(|root| root == rank));
+    let (private_serves, reach) = (area.is_pair() && args.send.is_some(), &mut area.reach);
+    let input = args
+        .input()
+        .contiguous()
+        .filter(|&base| private_serves || reach.name(base, len).is_some_and(Address::is_shared));
+    // SAFETY: it is the operand's own range.
+    let input = input.and_then(|base| unsafe { reach.offer(base, len, area.distance) }).filter(|input| input.quick);
+    let output =
+        args.recv.contiguous().filter(|&base| input.is_some() && needs_result(area.me) && reach.is_cheap(base, len));
+    let output = output.and_then(|base| reach.name(base, len));
+    let shown = tell_all(area, [input, output].map(|address| address.unwrap_or_default().words())).await;
+
+    area.agreement()?;
+    let address = |rank: usize, which: usize| {
+        Some(Address::from_words(shown[rank][which])).filter(|&at| at != Address::default())
+    };
+    let inputs = (0..area.ranks).map(|rank| address(rank, 0)).collect::<Option<Vec<_>>>();
+    let outputs = (0..area.ranks).filter(|&rank| needs_result(rank)).map(|rank| Some((rank, address(rank, 1)?)));
+    let Some(inputs) = inputs.filter(|inputs| inputs.iter().all(|input| input.is_shared() == inputs[0].is_shared()))
+    else {
+        return Ok(false);
+    };
+    let shared = inputs[0].is_shared();
+    let done = match outputs
+        .collect::<Option<Vec<_>>>()
+        .filter(|outputs| outputs.iter().all(|output| output.1.is_shared() == shared))
+    {
+        Some(outputs) => {
+            let share = Cuts::balanced(len, combiner.unit, area.ranks).part(area.me);
+            reduce_range(area, args, combiner, share, &inputs, &outputs)
+        }
+        // Where writing to the other rank would be slow, both reduce the whole.
+        None if root.is_none() && !shared => {
+            reduce_range(area, args, combiner, 0..len, &inputs, &[(area.me, Address::default())])
+        }
+        None => return Ok(false),
+    };
+    let all_done = !tell_all(area, u8::from(done.is_some())).await.contains(&0);
+    if shared && !all_done {
+        bail!(NoMem, "a rank cannot map the others' buffers; see ulimit -v and vm.max_map_count");
+    }
+    Ok(all_done)
+}
+
+/// Every rank's `value`.
+async fn tell_all<T: Pod>(area: &mut Area, value: T) -> Vec<T> {
+    let step = area.next(size_of::<T>());
+    area.room(step).await;
+    // SAFETY: the step has room for it.
+    unsafe { area.data(step, area.me).cast::<T>().write_unaligned(value) };
+    area.post(step, area.others());
+    area.all_posted(step).await;
+    // SAFETY: the step has room for one from each rank, and any bits are valid.
+    let values = (0..area.ranks).map(|rank| unsafe { area.data(step, rank).cast::<T>().read_unaligned() }).collect();
+    area.all_reached(step);
+    area.finish(step);
+    values
+}
+
+/// `None` if the system refuses a mapping or a copy.
+fn reduce_range(
+    area: &mut Area,
+    args: &Reduce,
+    combiner: Combiner,
+    range: Range<usize>,
+    inputs: &[Address],
+    outputs: &[(usize, Address)],
+) -> Option<()> {
+    let me = area.me;
+    let piece = combiner.whole(if inputs[0].is_shared() { STRIP } else { FETCH });
+    let mut scratch = Scratch::new();
+    let (own_input, spare) = (args.input().contiguous()?, scratch.bytes(piece).ok()?.contiguous()?);
+    let own_output = args.recv.contiguous().filter(|_| outputs.iter().any(|output| output.0 == me));
+    let mut operands = vec![spare; area.ranks];
+    for (offset, len) in pieces(range.len(), piece).map(|(offset, len)| (range.start + offset, len)) {
+        // In place, the own operand has to last until the fold reaches it.
+        let result = own_output.filter(|_| args.send.is_some()).map_or(spare, |output| output.wrapping_add(offset));
+        // SAFETY: until the next step, no rank changes an operand or a result outside its own range. Only one of two
+        // operands is ever fetched, so the result may lie on it.
+        unsafe {
+            for (rank, (operand, input)) in operands.iter_mut().zip(inputs).enumerate() {
+                *operand = match input.skip(offset) {
+                    _ if rank == me => own_input.add(offset),
+                    input if input.is_shared() => area.reach.mapped(input)?,
+                    input => area.reach.read(area.positions[rank], input, result, len).then_some(result)?,
+                };
+            }
+            combiner.fold(operands.iter().copied(), result, len);
+            for &(rank, output) in outputs {
+                if rank != me {
+                    area.reach.write(area.positions[rank], result, output.skip(offset), len).then_some(())?;
+                } else if result == spare {
+                    args.recv.unpack(offset, result, len);
+                }
+            }
+        }
+    }
+    Some(())
+}
