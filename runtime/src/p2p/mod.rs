@@ -9,7 +9,7 @@ mod probe;
 use rmpi_base::{Rank, Result, Tag};
 use rmpi_datatype::Buffer;
 use rmpi_pml::{Envelope, Pattern};
-use rmpi_pml_ob1::{RequestId, Started};
+use rmpi_pml_ob1::Started;
 
 pub use buffered::{Outbox, Space};
 pub use probe::Message;
@@ -49,14 +49,11 @@ impl Comm {
         let Some(pattern) = self.pattern(Channel::PointToPoint, from, tag)? else {
             return Ok(Completion { status: Status::NULL, ..Completion::default() });
         };
-        let id = self.lane.lock().receive(pattern, buffer, self.handle().id())?;
-        Ok(self.finish_receive(id))
-    }
-
-    #[inline(always)]
-    fn finish_receive(&self, id: RequestId) -> Completion {
-        await_transfer(self.lane, id, Some(id));
-        Completion::of_transfer(self.lane.lock().take(id).expect("the receive has ended"), self.handle().id())
+        // Another thread may free the communicator during the wait.
+        let (lane, owner) = (self.lane, self.handle().id());
+        let id = lane.lock().receive(pattern, buffer, owner)?;
+        await_transfer(lane, id, Some(id));
+        Ok(Completion::of_transfer(lane.lock().take(id).expect("the receive has ended"), owner))
     }
 
     /// Starts a receive.

@@ -49,7 +49,7 @@ impl Comm {
     /// The status of the message that a receive would match. Without `wait`, `None` if there is none yet.
     pub fn probe(&self, from: Source, tag: Option<Tag>, wait: bool) -> Result<Option<Status>> {
         let Some(pattern) = self.pattern(Channel::PointToPoint, from, tag)? else { return Ok(Some(Status::NULL)) };
-        Ok(self.search(pattern, wait, Pml::probe).map(Status::from))
+        Ok(search(self.lane, pattern, wait, Pml::probe).map(Status::from))
     }
 
     /// Like [`Comm::probe`], and keeps the message for [`Message::irecv`].
@@ -62,19 +62,26 @@ impl Comm {
         let Some(pattern) = self.pattern(Channel::PointToPoint, from, tag)? else {
             return Ok(Some((Message::NO_PROC, Status::NULL)));
         };
-        let Some((id, arrival)) = self.search(pattern, wait, Pml::claim) else { return Ok(None) };
-        let message = Message { comm: self.handle(), lane: self.lane, id: Mutex::new(Some(id)) };
+        // Another thread may free the communicator during the wait.
+        let (lane, comm) = (self.lane, self.handle());
+        let Some((id, arrival)) = search(lane, pattern, wait, Pml::claim) else { return Ok(None) };
+        let message = Message { comm, lane, id: Mutex::new(Some(id)) };
         Ok(Some((Handle::new(message)?, arrival.into())))
     }
+}
 
-    fn search<R>(&self, pattern: Pattern, wait: bool, find: impl Fn(&mut Pml, Pattern) -> Option<R>) -> Option<R> {
-        let look = || find(&mut self.lane.lock(), pattern);
-        if wait {
-            return Some(wait_until(self.lane, look));
-        }
-        look().or_else(|| {
-            poll_once(self.lane);
-            look()
-        })
+fn search<R>(
+    lane: &'static Lane,
+    pattern: Pattern,
+    wait: bool,
+    find: impl Fn(&mut Pml, Pattern) -> Option<R>,
+) -> Option<R> {
+    let look = || find(&mut lane.lock(), pattern);
+    if wait {
+        return Some(wait_until(lane, look));
     }
+    look().or_else(|| {
+        poll_once(lane);
+        look()
+    })
 }
