@@ -14,6 +14,9 @@ use crate::transport::Lane;
 
 /// The watchdog's visits in one timeout. Counting visits forgives the time for which the whole job was suspended.
 const VISITS: u32 = 8;
+/// A software provider copies inside the call that reads its queue, and reports nothing before the end. A call that
+/// takes this long moved bytes, so the caller should not yield or sleep in the middle of the transfer.
+const BUSY_REAP: Duration = Duration::from_micros(5);
 /// How long the provider may refuse all that is left at the end. It does so for ever if the peer has closed.
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -42,7 +45,9 @@ impl Lane {
     pub fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
         self.round += 1;
         let mut moved = !self.waiting.is_empty() && self.flush()?;
+        let start = self.remote.active().then(Instant::now);
         self.endpoint.reap(&mut self.ended)?;
+        moved |= start.is_some_and(|start| start.elapsed() > BUSY_REAP);
         while let Some(completion) = self.ended.pop_front() {
             self.complete(completion, sink)?;
             moved = true;
