@@ -1,6 +1,7 @@
 //! The flags that all benchmarks share.
 
 use clap::{Args, ValueEnum};
+use rmpi::tuning::Function;
 use serde::{Deserialize, Serialize};
 
 /// Longer messages get fewer iterations.
@@ -79,7 +80,13 @@ impl Sizes {
     }
 }
 
-pub fn bytes(word: &str) -> Result<usize, String> {
+/// A collective, by its name.
+pub fn function(word: &str) -> Result<Function, String> {
+    let hint = || rmpi_mca::suggestion(word, Function::ALL.iter().map(|function| function.name()));
+    Function::named(word).ok_or_else(|| format!("there is no such collective{}", hint()))
+}
+
+fn bytes(word: &str) -> Result<usize, String> {
     let upper = word.to_ascii_uppercase();
     let scaled = |(suffix, shift)| Some((upper.strip_suffix(suffix)?, 1usize << shift));
     let (digits, scale) = [('K', 10), ('M', 20), ('G', 30)].into_iter().find_map(scaled).unwrap_or((&upper, 1));
@@ -99,10 +106,6 @@ impl Options {
     pub fn rounds(&self, size: usize, [small, large]: [Rounds; 2]) -> Rounds {
         let default = if size > LARGE_ABOVE { large } else { small };
         Rounds { warmup: self.warmup.unwrap_or(default.warmup), timed: self.iterations.unwrap_or(default.timed) }
-    }
-
-    pub fn sizes(&self, unit: usize, default_most: usize) -> Vec<usize> {
-        self.message_size.unwrap_or_default().list(unit, default_most)
     }
 }
 

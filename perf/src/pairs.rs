@@ -48,12 +48,12 @@ pub const BENCHMARKS: &[Benchmark] = &[
 ];
 
 impl Benchmark {
-    /// What it needs, if `ranks` will not do.
-    pub fn objection(&self, ranks: usize) -> Option<&'static str> {
-        match self.many_pairs {
-            true => (!ranks.is_multiple_of(2)).then_some("an even number of ranks"),
-            false => (ranks != 2).then_some("exactly 2 ranks"),
-        }
+    pub fn need(&self) -> &'static str {
+        if self.many_pairs { "an even number of ranks" } else { "exactly 2 ranks" }
+    }
+
+    pub fn runs_on(&self, ranks: usize) -> bool {
+        if self.many_pairs { ranks.is_multiple_of(2) } else { ranks == 2 }
     }
 
     pub fn run(&self, world: &Comm, options: &Options) -> Result<()> {
@@ -66,7 +66,7 @@ impl Benchmark {
         columns.extend((options.full && !ping_pong).then_some(ITERATIONS));
         let mut report = Report::new(world, options, self.name, self.title, &columns)?;
 
-        let (sizes, half) = (options.sizes(1, LARGEST), world.size() / 2);
+        let (sizes, half) = (options.message_size.unwrap_or_default().list(1, LARGEST), world.size() / 2);
         let window = if ping_pong { 1 } else { options.window_size as usize };
         let slots = if options.buffer_num == Buffers::Multiple { window } else { 1 };
         let room = slots * sizes.last().unwrap_or(&0);

@@ -6,7 +6,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use rmpi_base::{Result, bail};
-use rmpi_runtime::comm::Comm as Raw;
+use rmpi_runtime::comm::{Comm as Raw, SplitType};
+
+use crate::Group;
 
 /// A group of ranks, and a context that keeps their messages apart from all others. Dropping it frees it, and
 /// operations in flight go on.
@@ -56,6 +58,32 @@ impl Comm {
     /// A communicator with the same ranks and topology, and a context of its own. All ranks call it.
     pub fn duplicate(&self) -> Result<Comm> {
         self.in_turn(|raw| raw.duplicate()).map(Self::new)
+    }
+
+    /// The communicator of the ranks that give the same `color`, ordered by `key` and then by rank. All ranks call it.
+    pub fn split(&self, color: usize, key: i32) -> Result<Comm> {
+        let Ok(color) = i32::try_from(color) else { bail!(Arg, "the color {color} is above {}", i32::MAX) };
+        self.among_own(|raw| raw.split(Some(color as u32), key))
+    }
+
+    /// The communicator of the ranks on this rank's node, in their order. All ranks call it.
+    pub fn split_by_node(&self) -> Result<Comm> {
+        self.among_own(|raw| raw.split_type(Some(SplitType::Shared), 0, None))
+    }
+
+    /// The communicator of `group`, or `None` on a rank outside it. All ranks call it, with equal or disjoint groups.
+    pub fn subset(&self, group: &Group) -> Result<Option<Comm>> {
+        Ok(self.in_turn(|raw| raw.subset(&group.0))?.map(Self::new))
+    }
+
+    /// Its ranks.
+    pub fn group(&self) -> Group {
+        Group(self.raw.group().clone())
+    }
+
+    /// Calls a constructor that leaves no rank out.
+    pub(crate) fn among_own(&self, make: impl FnOnce(&Arc<Raw>) -> Result<Option<Arc<Raw>>>) -> Result<Comm> {
+        Ok(Self::new(self.in_turn(make)?.expect("every rank is in a new communicator")))
     }
 }
 

@@ -44,7 +44,7 @@ pub unsafe trait Data: Copy + Send + Sync + 'static {
     /// Overwrites the parts of a value that are not valid. Returns whether there were none.
     ///
     /// # Safety
-    /// All bytes of the value but its padding are initialised and writable.
+    /// All bytes of the value but its padding are initialised and writable. It need not be aligned.
     #[doc(hidden)]
     #[inline]
     unsafe fn repair(_value: *mut Self) -> bool {
@@ -99,6 +99,23 @@ pub(crate) unsafe fn repair_all<T: Data>(first: *mut T, count: usize) -> bool {
     !T::CHECKED || (0..count).fold(true, |valid, at| valid & unsafe { T::repair(first.add(at)) })
 }
 
+/// [`Data::repair`] for an enum without fields or padding, which has these `variants`.
+///
+/// # Safety
+/// As there.
+#[doc(hidden)]
+#[inline]
+pub unsafe fn repair_enum<T: Copy>(value: *mut T, variants: &[T]) -> bool {
+    // SAFETY: the caller's promise; without padding, all bytes of a variant are initialised too.
+    let bytes = |value: *const T| unsafe { std::slice::from_raw_parts(value.cast::<u8>(), size_of::<T>()) };
+    let valid = variants.iter().any(|variant| bytes(variant) == bytes(value));
+    if !valid {
+        // SAFETY: the caller's promise.
+        unsafe { value.write_unaligned(variants[0]) };
+    }
+    valid
+}
+
 macro_rules! numbers {
     ($($number:ty)*) => {$(
         // SAFETY: a number has no padding, and all bit patterns are numbers.
@@ -122,10 +139,10 @@ macro_rules! checked {
             #[inline]
             unsafe fn repair(value: *mut Self) -> bool {
                 // SAFETY: the caller's promise; the bits are read as a number.
-                let valid = $valid(unsafe { value.cast::<$bits>().read() });
+                let valid = $valid(unsafe { value.cast::<$bits>().read_unaligned() });
                 if !valid {
                     // SAFETY: the caller's promise.
-                    unsafe { value.write(Self::default()) };
+                    unsafe { value.write_unaligned(Self::default()) };
                 }
                 valid
             }

@@ -24,23 +24,65 @@ mod coll;
 mod comm;
 mod data;
 mod form;
+mod group;
 mod life;
 pub mod op;
 mod p2p;
 mod shared;
 mod status;
+mod topology;
+pub mod tuning;
+mod values;
 
 pub use buf::Buf;
 pub use coll::{Collectives, NeighborCollectives};
 pub use comm::Comm;
-pub use data::{Data, Runs};
+pub use data::{Data, Runs, repair_enum};
 pub use form::{Form, Persistent, Plan, Planned, Scope, ScopedRequest as Request, Transfer};
+pub use group::Group;
 pub use life::{abort, finalize, init, processor_name, run};
 pub use op::Op;
 pub use p2p::PointToPoint;
 pub use rmpi_base::{Class, Error, Result};
+/// ```
+/// #[derive(Clone, Copy, rmpi::Data)]
+/// enum Kind { Proton, Electron }
+///
+/// #[derive(Clone, Copy, rmpi::Data)]
+/// struct Particle { kind: Kind, position: [f64; 3], alive: bool }
+/// ```
+///
+/// Ranks that run different programs, or one in C, agree on the layout only with `#[repr(C)]`.
+///
+/// ```compile_fail,E0277
+/// #[derive(Clone, Copy, rmpi::Data)]
+/// struct Pointing { name: &'static str }
+/// ```
+///
+/// ```compile_fail
+/// #[derive(Clone, Copy, rmpi::Data)]
+/// enum Shape { Point, Circle(f64) }
+/// ```
+///
+pub use rmpi_macros::Data;
+/// ```no_run
+/// use rmpi::prelude::*;
+///
+/// #[rmpi::test(ranks = 4)]
+/// fn ranks_add_up(world: &Comm) -> rmpi::Result<()> {
+///     assert_eq!(world.all_reduce_one(world.rank(), Sum)?, 6);
+///     Ok(())
+/// }
+/// ```
+///
+/// It needs `rmpi-test` under `[dev-dependencies]`. `ranks = [1, 2, 5]` runs a job for each number, and
+/// `timeout = SECONDS` limits each job, by default to 300. An error or a panic on any rank ends the job and fails the
+/// test.
+///
+pub use rmpi_macros::test;
 pub use shared::SharedVec;
 pub use status::{ANY_TAG, MAX_TAG, Source, Status};
+pub use topology::{Grid, balanced_dims};
 
 /// The names that nearly every program needs.
 pub mod prelude {

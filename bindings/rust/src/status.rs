@@ -69,6 +69,11 @@ pub(crate) fn rank(number: usize) -> Result<Rank> {
     u32::try_from(number).map(Rank).map_err(|_| no_such_rank(number))
 }
 
+/// Ranks as the runtime's constructors take them.
+pub(crate) fn ranks(numbers: &[usize]) -> Result<Vec<i32>> {
+    numbers.iter().map(|&number| i32::try_from(number).map_err(|_| no_such_rank(number))).collect()
+}
+
 #[cold]
 fn no_such_rank(number: usize) -> Error {
     error!(Rank, "there is no rank {number}")

@@ -7,7 +7,7 @@ use super::args::{Args, even, neighbors, uneven};
 use crate::form::Form;
 use crate::{Buf, Data};
 
-/// Collectives on a [`Grid`](crate::Grid) or a [`Graph`](crate::Graph), in every [`Form`].
+/// Collectives on a [`Grid`](crate::Grid) or a [graph](crate::Comm::graph), in every [`Form`].
 ///
 /// Buffers are as for [`Collectives`](crate::Collectives), with a block for each of the rank's
 /// [`sources`](crate::Comm::sources) or [`destinations`](crate::Comm::destinations). The block of a missing neighbour

@@ -13,10 +13,22 @@ use super::{Form, Step};
 use crate::{Comm, Status};
 
 /// Describes the one operation of [`Comm::start`] or [`Comm::persistent`].
-pub struct Plan<'a>(pub(super) &'a Comm, pub(super) std::marker::PhantomData<&'a mut &'a ()>);
+pub struct Plan<'a>(&'a Comm, std::marker::PhantomData<&'a mut &'a ()>);
 
 /// An operation that a [`Plan`] has described. It has not started.
 pub struct Planned<'a>(pub(super) Step<'a>);
+
+impl<'a> Plan<'a> {
+    pub(crate) fn new(comm: &'a Comm) -> Self {
+        Self(comm, std::marker::PhantomData)
+    }
+}
+
+impl Planned<'_> {
+    pub(crate) fn action(&self) -> &super::Action {
+        &self.0.action
+    }
+}
 
 impl<'a> Form<'a> for Plan<'a> {
     type Done = Planned<'a>;
@@ -117,7 +129,7 @@ impl Comm {
         let mut buffers = Anchored::new(buffers);
         // SAFETY: the closure works for every lifetime, so the step borrows only from `buffers` and from statics. The
         // transfer keeps them untouched until the flight has ended.
-        let flight = unsafe { Flight::start(self, describe(Plan(self, Default::default()), buffers.0.as_mut())?.0) }?;
+        let flight = unsafe { Flight::start(self, describe(Plan::new(self), buffers.0.as_mut())?.0) }?;
         Ok(Transfer { parts: Some((flight, buffers)), watch: Watch::default() })
     }
 }

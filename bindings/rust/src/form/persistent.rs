@@ -27,7 +27,7 @@ impl Comm {
     /// ```
     /// # use rmpi::prelude::*;
     /// # rmpi::run(|world| {
-    /// let mut sum = world.persistent(0, 0, |plan, mine, sum| plan.all_reduce(mine, sum, Sum))?;
+    /// let mut sum = world.persistent([0], [0], |plan, mine, sum| plan.all_reduce(mine, sum, Sum))?;
     /// for round in 0..3 {
     ///     sum.buffers()?.0[0] = round;
     ///     sum.start()?;
@@ -48,7 +48,7 @@ impl Comm {
         let items = (&raw mut *send.items_mut(), &raw mut *recv.items_mut());
         // SAFETY: the items live as long as `buffers`, which nothing touches from here on but through `items`.
         let (send, recv) = unsafe { (&mut *items.0, &mut *items.1) };
-        let Step { action, checks, .. } = describe(Plan(self, Default::default()), send, recv)?.0;
+        let Step { action, checks, .. } = describe(Plan::new(self), send, recv)?.0;
         let is_receive = matches!(action, Action::Recv(..));
         let request = match action {
             Action::Collective(call) => self.in_turn(|raw| raw.init_collective(call))?,

@@ -1,0 +1,47 @@
+//! A rank that gives up ends the job and says why, while the others wait for it.
+
+use rmpi::Result;
+use rmpi::prelude::*;
+
+#[rmpi::test(ranks = 4)]
+#[should_panic(expected = "rank two has had enough")]
+fn a_panic(world: &Comm) -> Result<()> {
+    assert!(world.rank() != 2, "rank two has had enough");
+    world.barrier()
+}
+
+#[rmpi::test(ranks = 2)]
+#[should_panic(expected = "there is no rank 2")]
+fn an_error(world: &Comm) -> Result<()> {
+    world.recv(&mut 0, 2 * world.rank(), 0).map(drop)
+}
+
+#[rmpi::test(ranks = 2)]
+#[should_panic(expected = "panicked with an operation in flight")]
+fn a_panic_in_a_scope(world: &Comm) -> Result<()> {
+    world.scope(|scope| {
+        let request = scope.send_synchronous(&0, 1 - world.rank(), 0)?;
+        assert!(world.rank() == 0);
+        request.wait().map(drop)
+    })
+}
+
+#[rmpi::test(ranks = 2)]
+#[should_panic(expected = "a reduction's closure panicked")]
+fn a_panic_in_a_reduction(world: &Comm) -> Result<()> {
+    world.all_reduce_one(0, |a: i32, b: i32| a / b).map(drop)
+}
+
+#[rmpi::test(ranks = 1, timeout = 1)]
+#[should_panic(expected = "time limit")]
+fn a_job_that_never_ends(world: &Comm) {
+    _ = world.recv(&mut 0, 0, 0);
+}
+
+#[rmpi::test(ranks = 1)]
+#[should_panic(expected = "not all 1 ranks ran")]
+fn a_rank_that_leaves_early(world: &Comm) {
+    rmpi::finalize().unwrap();
+    assert_eq!(world.barrier().unwrap_err().to_string(), "MPI was already finalized");
+    std::process::exit(0);
+}

@@ -1,0 +1,66 @@
+//! All benchmarks, by name.
+
+use rmpi::Comm;
+
+use crate::options::Options;
+use crate::{Result, collective, pairs};
+
+#[derive(Clone, Copy)]
+pub enum Benchmark {
+    Pairs(&'static pairs::Benchmark),
+    Collective(collective::Benchmark),
+}
+
+fn all() -> impl Iterator<Item = Benchmark> {
+    pairs::BENCHMARKS.iter().map(Benchmark::Pairs).chain(collective::benchmarks().map(Benchmark::Collective))
+}
+
+/// A line for each benchmark.
+pub fn list() -> String {
+    let line = |benchmark| match benchmark {
+        Benchmark::Pairs(pairs) => format!("{:<31} {}, on {}\n", pairs.name, pairs.title, pairs.need()),
+        Benchmark::Collective(collective) => format!("{:<31} {}\n", collective.name(), collective.title()),
+    };
+    all().map(line).collect()
+}
+
+/// The benchmarks with these names, if they can run on `ranks` ranks. `all` stands for those that can.
+pub fn select(names: &[String], ranks: usize) -> Result<Vec<Benchmark>> {
+    let mut selected = Vec::new();
+    for given in names {
+        let name = given.to_lowercase().replace('-', "_");
+        let name = name.strip_prefix("osu_").unwrap_or(&name);
+        match all().find(|benchmark| benchmark.name() == name) {
+            Some(Benchmark::Pairs(pairs)) if !pairs.runs_on(ranks) => {
+                let need = pairs.need();
+                Err(format!("{name} needs {need}, but the job has {ranks}; try `rmpirun -n 2 rmpi-perf {name}`"))?
+            }
+            Some(benchmark) => selected.push(benchmark),
+            None if name == "all" => {
+                selected.extend(all().filter(|it| !matches!(it, Benchmark::Pairs(pairs) if !pairs.runs_on(ranks))));
+            }
+            None => {
+                let known: Vec<_> = all().map(Benchmark::name).collect();
+                let hint = rmpi_mca::suggestion(name, known.iter().map(String::as_str));
+                Err(format!("there is no benchmark {given:?}{hint} (`rmpi-perf list` names them all)"))?
+            }
+        }
+    }
+    Ok(selected)
+}
+
+impl Benchmark {
+    fn name(self) -> String {
+        match self {
+            Self::Pairs(pairs) => pairs.name.into(),
+            Self::Collective(collective) => collective.name(),
+        }
+    }
+
+    pub fn run(self, world: &Comm, options: &Options) -> Result<()> {
+        match self {
+            Self::Pairs(pairs) => pairs.run(world, options),
+            Self::Collective(collective) => collective.run(world, options),
+        }
+    }
+}
