@@ -157,6 +157,12 @@ impl<T: Object> Handle<T> {
         Some(unsafe { (*slot.object.get()).as_ref().unwrap_unchecked() })
     }
 
+    /// A word beside the object, at first 0, that can be read without reaching the object itself.
+    #[inline(always)]
+    pub(crate) fn note(self) -> Option<&'static AtomicU32> {
+        T::table().occupied(self.id()).map(|slot| &slot.note)
+    }
+
     /// The object, shared.
     pub fn get(self) -> Result<Arc<T>> {
         let (_free, _) = self.locked()?;
@@ -262,18 +268,20 @@ struct Slot<T> {
     id: AtomicU32,
     /// While occupied, the count of holders; while vacant, the next entry of the free list.
     link: AtomicU32,
+    note: AtomicU32,
     object: UnsafeCell<Option<Arc<T>>>,
 }
 
 impl<T> Slot<T> {
     const fn vacant() -> Self {
-        Self { id: AtomicU32::new(0), link: AtomicU32::new(0), object: UnsafeCell::new(None) }
+        Self { id: AtomicU32::new(0), link: AtomicU32::new(0), note: AtomicU32::new(0), object: UnsafeCell::new(None) }
     }
 
     fn fill(&self, _locked: &Free, id: u32, object: Arc<T>) {
         // SAFETY: the lock is held and the slot is vacant, so nothing else refers to its object.
         unsafe { *self.object.get() = Some(object) };
         self.link.store(1, Relaxed);
+        self.note.store(0, Relaxed);
         self.id.store(id, Release);
     }
 

@@ -9,12 +9,15 @@ use crate::group::Group;
 use crate::handle::Handle;
 use crate::info::Info;
 use crate::life::{self, ThreadLevel};
+use crate::p2p::Outbox;
 
 const LEVEL_KEY: &str = "thread_level";
 
 /// One user's hold on MPI.
 pub struct Session {
     level: ThreadLevel,
+    /// Where the buffer for its communicators' buffered sends is attached.
+    pub outbox: Outbox,
     /// What its errors do.
     pub errhandler: ErrhandlerSlot,
 }
@@ -34,12 +37,12 @@ impl Session {
             level.ok_or_else(|| error!(InfoValue, "argument info: the {LEVEL_KEY} {name:?} is none of {names}"))
         })?;
         life::acquire(level)?;
-        Handle::new(Self { level, errhandler })
+        Handle::new(Self { level, outbox: Outbox::default(), errhandler })
     }
 
     /// Closes a session. It waits for no other process, but sends what this one still holds if it is the last.
     pub fn finalize(handle: Handle<Session>) -> Result<()> {
-        handle.remove()?;
+        handle.remove()?.outbox.close()?;
         life::release(false)
     }
 

@@ -226,6 +226,11 @@ impl<T: Btl> Pml<T> {
         Some(outcome)
     }
 
+    /// Whether a send or a matched receive that was abandoned has yet to end. This looks at every request.
+    pub fn has_abandoned_work(&self) -> bool {
+        self.state.requests.iter().any(|request| request.abandoned && request.stage > Stage::Posted)
+    }
+
     /// Lets the request run to its end unobserved. `id` is no longer valid.
     pub fn abandon(&mut self, id: RequestId) {
         if self.take(id).is_none() {

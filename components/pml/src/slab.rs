@@ -26,6 +26,11 @@ impl<T: Default> Slab<T> {
         self.values.get(id as usize)
     }
 
+    /// All values, released ones too.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.values.iter()
+    }
+
     #[cold]
     fn grow(&mut self) -> u32 {
         self.values.push(T::default());

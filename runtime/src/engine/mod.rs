@@ -136,11 +136,16 @@ impl Engine {
         eprint!("{}", line.trim_end_matches(',').to_owned() + "\n");
     }
 
-    /// Sends all that the lanes still hold, for as long as their peers take it.
-    pub(crate) fn drain(&self) {
+    /// Sends all that the lanes still hold, for as long as their peers take it, and ends the transfers whose requests
+    /// the program has freed. Unless all ranks end `together`, the receives for those may come at any later time.
+    pub(crate) fn drain(&self, together: bool) {
         for lane in Lane::all() {
             let (mut idle, mut last_move) = (Idle::new(lane), Instant::now());
-            while lane.lock().has_output() && last_move.elapsed() < DRAIN_PATIENCE {
+            let waits = |pml: &Pml, patient| match pml.has_abandoned_work() {
+                true => patient || !together,
+                false => patient && pml.has_output(),
+            };
+            while waits(&lane.lock(), last_move.elapsed() < DRAIN_PATIENCE) {
                 let moved = lane.poll();
                 if moved {
                     last_move = Instant::now();

@@ -85,9 +85,10 @@ impl Comm {
     /// Sends a copy, so that the call never waits for the receiver.
     pub fn bsend(&self, buffer: &Buffer, to: Option<Rank>, tag: Tag) -> Result<()> {
         let Some(rank) = to else { return Ok(()) };
-        self.peer(rank)?;
+        self.addressed(rank, "dest")?;
         let len = buffer.len();
-        let shared = self.outbox().queue().or_else(|| PROCESS.queue()).ok_or_else(|| {
+        let of_session = || self.session()?.get().ok()?.outbox.queue();
+        let shared = self.outbox().queue().or_else(of_session).or_else(|| PROCESS.queue()).ok_or_else(|| {
             error!(Buffer, "no buffer is attached for a buffered send of {len} bytes; call MPI_Buffer_attach first")
         })?;
         let mut moved = true;

@@ -90,7 +90,7 @@ impl Comm {
         caller: Caller,
     ) -> Result<Request> {
         self.start_send_to(
-            self.peer(to)?,
+            self.addressed(to, "dest")?,
             Envelope::new(self.context.id(channel), self.rank(), tag),
             buffer,
             mode,
@@ -144,11 +144,17 @@ impl Comm {
         Ok(Request::of_transfer(self.lane, id))
     }
 
+    /// The process that `rank`, which the program gave as `argument`, names.
+    #[inline(always)]
+    pub(crate) fn addressed(&self, rank: Rank, argument: &'static str) -> Result<rmpi_base::Peer> {
+        self.peer(rank).map_err(|error| error.context(format_args!("argument {argument}")))
+    }
+
     /// `None` for [`Source::Null`].
     #[inline(always)]
     pub(crate) fn pattern(&self, channel: Channel, from: Source, tag: Option<Tag>) -> Result<Option<Pattern>> {
         let source = match from {
-            Source::Rank(rank) => self.peer(rank).map(|_| Some(rank))?,
+            Source::Rank(rank) => self.addressed(rank, "source").map(|_| Some(rank))?,
             Source::Any => None,
             Source::Null => return Ok(None),
         };

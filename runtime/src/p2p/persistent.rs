@@ -12,13 +12,13 @@ use crate::request::{Request, Source};
 impl Comm {
     /// A persistent send.
     pub fn send_init(self: &Arc<Self>, buffer: Buffer, to: Option<Rank>, tag: Tag, mode: Mode) -> Result<Request> {
-        to.map(|to| self.peer(to)).transpose()?;
+        to.map(|to| self.addressed(to, "dest")).transpose()?;
         Request::persistent(self.clone(), move |comm| comm.isend(&buffer, to, tag, mode))
     }
 
     /// A persistent buffered send.
     pub fn bsend_init(self: &Arc<Self>, buffer: Buffer, to: Option<Rank>, tag: Tag) -> Result<Request> {
-        to.map(|to| self.peer(to)).transpose()?;
+        to.map(|to| self.addressed(to, "dest")).transpose()?;
         Request::persistent(self.clone(), move |comm| comm.bsend(&buffer, to, tag).map(|()| Request::COMPLETE))
     }
 

@@ -55,7 +55,7 @@ impl Stream {
         if partitions > CUT.0 as usize || !buffer.len().is_multiple_of(partitions) {
             bail!(Arg, "{} bytes cannot be cut into {partitions} partitions", buffer.len());
         }
-        other.map(|rank| comm.peer(rank)).transpose()?;
+        other.map(|rank| comm.addressed(rank, if side == Side::Send { "dest" } else { "source" })).transpose()?;
         let other = other.map(|rank| {
             let mut ordinals = comm.p2p.ordinals.0.write();
             let ordinal = ordinals.entry((side, rank.0, tag.0)).or_default();

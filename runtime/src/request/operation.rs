@@ -2,12 +2,11 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use rmpi_base::{Result, bail};
 
-use super::{Completion, Request};
+use super::{Completion, Entry, Request, TRANSFER};
 use crate::comm::Comm;
 use crate::handle::Handle;
 
@@ -66,9 +65,12 @@ pub trait Operation: Any + Send + Sync {
 pub struct Persistent {
     comm: Arc<Comm>,
     launch: Box<Launch>,
-    /// The id of the current round's request, or 0.
-    round: AtomicU32,
+    /// Its note is the id of the current round's request, or [`INACTIVE`]. There, scans of many requests find it quickly.
+    entry: Handle<Entry>,
 }
+
+/// No request has this id.
+const INACTIVE: u32 = u32::MAX;
 
 type Launch = dyn Fn(&Arc<Comm>) -> Result<Request> + Send + Sync;
 
@@ -78,13 +80,31 @@ impl Request {
         comm: Arc<Comm>,
         launch: impl Fn(&Arc<Comm>) -> Result<Request> + Send + Sync + 'static,
     ) -> Result<Request> {
-        Request::new(Arc::new(Persistent { comm, launch: Box::new(launch), round: AtomicU32::new(0) }))
+        let launch = Box::new(launch);
+        let entry = Handle::new_with(|entry| Arc::new(Entry(Arc::new(Persistent { comm, launch, entry }))))?;
+        set_round(entry, INACTIVE);
+        Ok(Self::from_id(entry.id()).expect("no handle is 0"))
     }
+
+    /// The current round of a [`Persistent`] request, if it is active. Any other request stands for itself.
+    #[inline(always)]
+    pub(super) fn current(self) -> Option<Request> {
+        let note = if self.id() < TRANSFER { self.entry().note() } else { None };
+        match note.map_or(0, |note| note.load(Acquire)) {
+            0 => Some(self),
+            INACTIVE => None,
+            round => Self::from_id(round),
+        }
+    }
+}
+
+fn set_round(entry: Handle<Entry>, round: u32) {
+    entry.note().inspect(|note| note.store(round, Release));
 }
 
 impl Persistent {
     fn round(&self) -> Option<Request> {
-        Request::from_id(self.round.load(Acquire))
+        Request::from_id(self.entry.note()?.load(Acquire)).filter(|round| round.id() != INACTIVE)
     }
 }
 
@@ -107,7 +127,7 @@ impl Operation for Persistent {
 
     fn take(&self) -> Completion {
         let completion = Completion::of_part(Request::take(&mut self.round()), self.comm());
-        self.round.store(0, Release);
+        set_round(self.entry, INACTIVE);
         completion
     }
 
@@ -116,7 +136,7 @@ impl Operation for Persistent {
     }
 
     fn start(&self) -> Result<()> {
-        self.round.store((self.launch)(&self.comm)?.id(), Release);
+        set_round(self.entry, (self.launch)(&self.comm)?.id());
         Ok(())
     }
 

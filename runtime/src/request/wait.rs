@@ -62,7 +62,7 @@ pub fn wait_all(slots: &mut [impl Slot], mut done: impl FnMut(usize, Completion)
 /// Whether no request is pending, after a round of progress if one is.
 fn none_pending(slots: &[impl Slot]) -> Result<bool> {
     let mut polled = false;
-    for request in slots.iter().filter_map(Slot::get) {
+    for request in slots.iter().filter_map(current) {
         if request.phase()? == Phase::Pending {
             if !std::mem::replace(&mut polled, true) {
                 request.poll()?;
@@ -107,8 +107,8 @@ impl Pass {
     /// The position of the next request that has ended.
     #[inline]
     fn next(&mut self, slots: &[impl Slot]) -> Result<Option<usize>> {
-        while let Some((nulls, request)) = first_request(&slots[self.at..]) {
-            self.at += nulls + 1;
+        while let Some((skipped, request)) = first_request(&slots[self.at..]) {
+            self.at += skipped + 1;
             match request.phase()? {
                 Phase::Inactive => {}
                 Phase::Pending => {
@@ -132,21 +132,27 @@ impl Pass {
     }
 }
 
-/// The first request that is not null, and its position.
+/// The request to watch for `slot`, unless it is known to be null or inactive.
+#[inline(always)]
+fn current(slot: &impl Slot) -> Option<Request> {
+    slot.get()?.current()
+}
+
+/// The first request to watch, and its position.
 #[inline]
 fn first_request(slots: &[impl Slot]) -> Option<(usize, Request)> {
     // A whole group is tested without a branch, which vectorises.
     let groups = slots.as_chunks::<16>().0.iter();
     let null = groups.take_while(|group| group.iter().fold(true, |null, slot| null & slot.is_null())).count();
-    (16 * null..slots.len()).find_map(|at| Some((at, slots[at].get()?)))
+    (16 * null..slots.len()).find_map(|at| Some((at, current(&slots[at])?)))
 }
 
-/// How many of the first `slots` are null or hold a pending send or receive of `lane`. It takes the lock once.
+/// How many of the first `slots` hold nothing to watch, or a pending send or receive of `lane`. It takes the lock once.
 fn pending_run(lane: &Lane, slots: &[impl Slot]) -> usize {
     let (first, pml) = (Request::of_transfer(lane, RequestId(0)).id(), lane.lock());
     // The ids of all other requests fall outside the pml's range.
     let is_pending = |request: Request| pml.is_pending(RequestId(request.id().wrapping_sub(first)));
-    slots.iter().take_while(|slot| slot.get().is_none_or(is_pending)).count()
+    slots.iter().take_while(|slot| current(*slot).is_none_or(is_pending)).count()
 }
 
 /// Completes up to `most` requests that have ended, without making progress.
@@ -160,7 +166,7 @@ fn harvest(slots: &mut [impl Slot], most: usize, done: &mut impl FnMut(usize, Co
     Ok(pass)
 }
 
-/// Makes a round of progress for the first request that is not null, and returns its position.
+/// Makes a round of progress for the first request to watch, and returns its position.
 fn poll_for_first(slots: &[impl Slot]) -> Result<usize> {
     first_request(slots).map_or(Ok(slots.len()), |(at, request)| request.poll().map(|()| at))
 }

@@ -8,6 +8,7 @@ use rmpi_datatype::Buffer;
 use rmpi_runtime::comm::Comm;
 use rmpi_runtime::p2p::{Outbox, Space};
 use rmpi_runtime::request::Request;
+use rmpi_runtime::session::Session;
 
 use crate::abi::Abi;
 use crate::convert::{Address, number};
@@ -28,6 +29,12 @@ impl Holder for Process {
 impl Holder for &Arc<Comm> {
     fn outbox(&self) -> &Outbox {
         Comm::outbox(self)
+    }
+}
+
+impl Holder for &Arc<Session> {
+    fn outbox(&self) -> &Outbox {
+        &self.outbox
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use rmpi_base::{Rank, Result, Tag};
-use rmpi_datatype::Buffer;
+use rmpi_base::{Rank, Result, Tag, bail};
+use rmpi_datatype::{Buffer, Datatype};
 use rmpi_runtime::comm::Comm;
 use rmpi_runtime::handle::Handle;
 pub(crate) use rmpi_runtime::p2p::{Message, Mode};
@@ -27,12 +27,29 @@ pub(crate) fn isend(mode: Mode, buffer: Buffer, to: Option<Rank>, tag: Tag, comm
 #[inline(always)]
 pub(crate) fn recv<A: Abi>(
     buffer: Buffer,
+    datatype: &Datatype,
     from: Source,
     tag: Option<Tag>,
     comm: &Comm,
     status: Status<A>,
 ) -> Result<(), Failure> {
-    status.report(comm.recv(buffer, from, tag)?)
+    let scatters = buffer.contiguous().is_none();
+    let completion = comm.recv(buffer, from, tag)?;
+    let len = completion.status.len;
+    status.report(completion)?;
+    if scatters {
+        ends_on_an_element(len, datatype)?;
+    }
+    Ok(())
+}
+
+/// Signatures do not travel, but this mismatch shows without them.
+#[inline(never)]
+fn ends_on_an_element(len: usize, datatype: &Datatype) -> Result<()> {
+    if len > 0 && datatype.elements(len).is_none() {
+        bail!(Type, "argument datatype: the message's {len} bytes end inside an element, so the sender's type differs");
+    }
+    Ok(())
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use rmpi_base::{Result, bail};
 use rmpi_coll::Reduction;
-use rmpi_datatype::{Buffer, Datatype};
+use rmpi_datatype::{Buffer, Datatype, Primitive};
 use rmpi_runtime::datatype::Type;
 use rmpi_runtime::op::Op;
 
@@ -22,6 +22,17 @@ pub(crate) unsafe fn datatype<'a, A: Abi>(raw: usize) -> Result<&'a Datatype> {
     }
     // SAFETY: the contract of `convert`.
     A::predefined_layout(raw).map_or_else(|| unsafe { derived::<A>(raw) }, Ok)
+}
+
+/// Programs written for MPICH send signals as no items of `MPI_DATATYPE_NULL`.
+#[inline(always)]
+pub(crate) unsafe fn item<'a, A: Abi>(raw: usize, count: usize) -> Result<&'a Datatype> {
+    match A::predefined_layout(raw) {
+        Some(layout) => Ok(layout),
+        None if count == 0 && A::id(Kind::Datatype, raw) == 0 => Ok(Datatype::predefined(Primitive::Byte)),
+        // SAFETY: the contract of `convert`.
+        None => unsafe { datatype::<A>(raw) },
+    }
 }
 
 #[inline(always)]
