@@ -19,6 +19,12 @@ VALUES = """USE_STRICT_MPI=1 STDC_HEADERS=1 MPIO_USES_MPI_REQUEST=1 USE_LONG_DOU
     THREAD_PACKAGE_NAME=THREAD_PACKAGE_POSIX SIZEOF_SHORT=2 SIZEOF_INT=4 SIZEOF_LONG=8 SIZEOF_LONG_LONG=8
     SIZEOF_MPI_OFFSET=8 SIZEOF_VOID_P=8"""
 DEFINITIONS = [f"HAVE_{name}=1" for name in PRESENT.split()] + VALUES.split()
+# The standard ABI has no Fortran conversions of handles; pt2pt/mprobe gets their successors.
+CONVERSIONS = ["-DMPI_Fint=int"] + [
+    f"-D{prefix}_Message_{old}={prefix}_Message_{new}"
+    for prefix in ("MPI", "PMPI")
+    for old, new in (("c2f", "toint"), ("f2c", "fromint"))
+]
 SUPPORT = ["util/mtest.c", "util/mtest_common.c", "util/dtypes.c", "dtpools/src/*.c"]
 
 
@@ -61,6 +67,7 @@ class Builder:
             threads = folder.startswith("threads")
             support = self._support_objects("util/mtest_thread.c" if threads else "util/mtest_single.c")
             flags += ["-DMTEST_USE_THREAD"] * threads + ["-Werror=implicit-function-declaration"]
+            flags += CONVERSIONS * (name == "mprobe")
             link = ["-Wl,--gc-sections", str(self.profile / "libmpi_abi.so.1"), "-lm", "-ldl"]
             self._compile(program, [*flags, *map(str, sources + support), *link])
         return program

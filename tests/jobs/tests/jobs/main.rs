@@ -3,3 +3,4 @@ mod coll;
 mod coll_sm;
 mod launch;
 mod local;
+mod p2p;
