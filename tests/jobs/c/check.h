@@ -25,6 +25,17 @@ static inline int class_of(int code) {
     return class;
 }
 
+#define FAILS(call, class) CHECK(class_of(call) == (class))
+
+/* Whether the info has this value. It frees the info. */
+static inline int info_says(MPI_Info info, const char *key, const char *expected) {
+    char value[64];
+    int length = sizeof value, flag;
+    MPI_Info_get_string(info, key, &length, value, &flag);
+    MPI_Info_free(&info);
+    return flag && !strcmp(value, expected);
+}
+
 typedef struct {
     const char *name;
     void (*run)(void);

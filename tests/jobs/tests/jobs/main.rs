@@ -1,6 +1,7 @@
 //! Whole jobs, a module for each part of the product.
 mod coll;
 mod coll_sm;
+mod comm;
 mod launch;
 mod local;
 mod p2p;
