@@ -103,6 +103,7 @@ pub struct Error(Box<Details>);
 struct Details {
     class: Class,
     message: String,
+    added_code: Option<u32>,
 }
 
 impl Error {
@@ -110,12 +111,23 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(class: Class, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { class, message: message.to_string() }))
+        Self(Box::new(Details { class, message: message.to_string(), added_code: None }))
     }
 
     /// The MPI error class.
     pub fn class(&self) -> Class {
         self.0.class
+    }
+
+    /// The same error, to be reported as the code with this number among those that the program has added.
+    pub fn with_added_code(mut self, number: u32) -> Self {
+        self.0.added_code = Some(number);
+        self
+    }
+
+    /// What [`Error::with_added_code`] was given.
+    pub fn added_code(&self) -> Option<u32> {
+        self.0.added_code
     }
 
     /// The same error with `context` in front of its message.

@@ -40,6 +40,9 @@ static ADDED: Mutex<BTreeMap<u32, Added>> = Mutex::new(BTreeMap::new());
 impl Code {
     /// The code that reports `error`.
     pub fn of(error: &Error) -> Self {
+        if let Some(number) = error.added_code() {
+            return Self::User(number);
+        }
         let sentence = error.to_string();
         let ring = &mut lock(&RINGS)[error.class() as usize];
         if let Some(known) = ring.sentences.iter().position(|known| *known == sentence) {

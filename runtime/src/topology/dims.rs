@@ -3,7 +3,7 @@
 use rmpi_base::{Result, bail};
 
 /// Fills the zeros of `dims`, in descending order, so that the product of all is `nodes`. The filled ones have the
-/// least difference between the largest and the smallest; among such, the largest are as small as can be.
+/// least difference between the largest and the smallest; among such, the smallest are as large as can be.
 pub fn balance(nodes: i32, dims: &mut [i32]) -> Result<()> {
     if nodes <= 0 {
         bail!(Arg, "argument nnodes: {nodes} is not positive");
@@ -26,7 +26,7 @@ pub fn balance(nodes: i32, dims: &mut [i32]) -> Result<()> {
     Ok(())
 }
 
-/// A walk over the descending factorisations in lexical order, which skips those that cannot beat the best so far.
+/// A walk over the descending factorisations in lexical order, which skips those that are less even than the best so far.
 struct Search {
     /// In ascending order, each as often as it divides the number.
     primes: Vec<u32>,
@@ -58,15 +58,18 @@ impl Search {
     /// Tries the ways to split `rest` into `count` further factors.
     fn extend(&mut self, rest: u32, count: u32) {
         if count == 0 {
-            (self.best_spread, self.best) = (self.chosen[0] - self.chosen[self.chosen.len() - 1], self.chosen.clone());
+            let spread = self.chosen[0] - self.chosen[self.chosen.len() - 1];
+            if spread.cmp(&self.best_spread).then(self.best.iter().rev().cmp(self.chosen.iter().rev())).is_lt() {
+                (self.best_spread, self.best) = (spread, self.chosen.clone());
+            }
             return;
         }
         let largest_prime = self.primes.iter().rfind(|&&prime| rest.is_multiple_of(prime)).copied().unwrap_or(1);
         let too_small = |&factor: &u32| factor < largest_prime || factor.saturating_pow(count) < rest;
         for at in self.divisors.partition_point(too_small)..self.divisors.len() {
             let factor = self.divisors[at];
-            // To beat the best, every factor must reach this floor.
-            let floor = (self.chosen.first().unwrap_or(&factor) + 1).saturating_sub(self.best_spread).max(1);
+            // To match the best, every factor must reach this floor.
+            let floor = self.chosen.first().unwrap_or(&factor).saturating_sub(self.best_spread).max(1);
             let too_large = floor.saturating_pow(count - 1).saturating_mul(factor) > rest;
             if too_large || self.chosen.last().is_some_and(|&last| factor > last) {
                 break;
@@ -117,7 +120,9 @@ mod tests {
     #[test]
     fn equals_the_best_of_all_factorisations() {
         for (nodes, count) in (1..=1500).flat_map(|nodes| (1..=6).map(move |count| (nodes, count))) {
-            let best = factorisations(nodes, count, nodes).into_iter().min_by_key(|dims| dims[0] - dims[count - 1]);
+            let evenness =
+                |dims: &Vec<i32>| (dims[count - 1] - dims[0], dims.iter().rev().copied().collect::<Vec<_>>());
+            let best = factorisations(nodes, count, nodes).into_iter().max_by_key(evenness);
             assert_eq!(Some(balanced(nodes, count)), best);
         }
     }

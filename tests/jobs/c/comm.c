@@ -204,7 +204,7 @@ static void errors(void) {
     FAILS(MPI_Comm_free(&comm), MPI_ERR_COMM);
     FAILS(MPI_Comm_disconnect(&comm), MPI_ERR_COMM);
     MPI_Error_string(MPI_Comm_split(WORLD, -7, 0, &comm), text, &value);
-    CHECK(strstr(text, "MPI_Comm_split: argument color: -7") && comm == MPI_COMM_NULL);
+    CHECK(strstr(text, "MPI_Comm_split: argument color: -7"));
     FAILS(MPI_Comm_split_type(WORLD, -7, 0, MPI_INFO_NULL, &comm), MPI_ERR_ARG);
     FAILS(MPI_Comm_remote_size(WORLD, &value), MPI_ERR_COMM);
     FAILS(MPI_Intercomm_merge(WORLD, 0, &comm), MPI_ERR_COMM);

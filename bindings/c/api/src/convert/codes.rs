@@ -38,10 +38,11 @@ pub(crate) fn read<A: Abi>(value: i32) -> Result<Code> {
 
 /// The outcome of the program's callback `what`, which returned `value`.
 pub(crate) fn returned<A: Abi>(what: &str, value: i32) -> Result<()> {
-    let class = match read::<A>(value) {
-        Ok(Code::Success) => return Ok(()),
-        Ok(Code::Class(class) | Code::Failure(class, _)) => class,
-        _ => Class::Other,
-    };
-    Err(Error::new(class, format_args!("{what} returned the error code {value}")))
+    let failure = |class| Error::new(class, format_args!("{what} returned the error code {value}"));
+    match read::<A>(value) {
+        Ok(Code::Success) => Ok(()),
+        Ok(Code::Class(class) | Code::Failure(class, _)) => Err(failure(class)),
+        Ok(code @ Code::User(number)) if code.class().is_ok() => Err(failure(Class::Other).with_added_code(number)),
+        _ => Err(failure(Class::Other)),
+    }
 }
