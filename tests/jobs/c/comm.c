@@ -196,6 +196,11 @@ static void inter(void) {
     FAILS(MPI_Cart_create(comms[2], 0, NULL, NULL, 0, &part), MPI_ERR_COMM);
 }
 
+static int refuse_copy(MPI_Comm comm, int key, void *code, void *old, void *new, int *flag) {
+    (void)comm, (void)key, (void)old, (void)new, (void)flag;
+    return *(int *)code;
+}
+
 static void errors(void) {
     MPI_Comm comm = WORLD, side;
     int value;
@@ -216,6 +221,12 @@ static void errors(void) {
     /* What only the leader can see must not leave the others waiting. */
     FAILS(MPI_Intercomm_create(side, 0, WORLD, size, 0, &comm), rank < 2 ? MPI_ERR_RANK : MPI_ERR_ARG);
     FAILS(MPI_Intercomm_create(WORLD, 0, WORLD, 1, 0, &comm), rank ? MPI_ERR_ARG : MPI_ERR_RANK);
+
+    int code, key;
+    MPI_Add_error_code(MPI_ERR_OTHER, &code);
+    MPI_Comm_create_keyval(refuse_copy, MPI_COMM_NULL_DELETE_FN, &key, &code);
+    MPI_Comm_set_attr(side, key, NULL);
+    CHECK(MPI_Comm_dup(side, &comm) == code && comm == MPI_COMM_NULL);
 }
 
 static long peak_kib(void) {
