@@ -25,7 +25,7 @@ static inline int class_of(int code) {
     return class;
 }
 
-#define FAILS(call, class) CHECK(class_of(call) == (class))
+#define FAILS(class, call) CHECK(class_of(call) == (class))
 
 /* Whether the info has this value. It frees the info. */
 static inline int info_says(MPI_Info info, const char *key, const char *expected) {

@@ -192,8 +192,8 @@ static void inter(void) {
     MPI_Group_incl(own, 2, (int[]){1, 0}, &first);
     MPI_Comm_create(comms[2], first, &part);
     CHECK(rank < 4 ? rank_in(part) == 1 - rank / 2 && sum_over(part, rank) == 4 - 2 * odd : part == MPI_COMM_NULL);
-    FAILS(MPI_Comm_create_group(comms[2], own, 0, &part), MPI_ERR_COMM);
-    FAILS(MPI_Cart_create(comms[2], 0, NULL, NULL, 0, &part), MPI_ERR_COMM);
+    FAILS(MPI_ERR_COMM, MPI_Comm_create_group(comms[2], own, 0, &part));
+    FAILS(MPI_ERR_COMM, MPI_Cart_create(comms[2], 0, NULL, NULL, 0, &part));
 }
 
 static int refuse_copy(MPI_Comm comm, int key, void *code, void *old, void *new, int *flag) {
@@ -206,21 +206,21 @@ static void errors(void) {
     int value;
     char text[MPI_MAX_ERROR_STRING];
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    FAILS(MPI_Comm_free(&comm), MPI_ERR_COMM);
-    FAILS(MPI_Comm_disconnect(&comm), MPI_ERR_COMM);
+    FAILS(MPI_ERR_COMM, MPI_Comm_free(&comm));
+    FAILS(MPI_ERR_COMM, MPI_Comm_disconnect(&comm));
     MPI_Error_string(MPI_Comm_split(WORLD, -7, 0, &comm), text, &value);
     CHECK(strstr(text, "MPI_Comm_split: argument color: -7"));
-    FAILS(MPI_Comm_split_type(WORLD, -7, 0, MPI_INFO_NULL, &comm), MPI_ERR_ARG);
-    FAILS(MPI_Comm_remote_size(WORLD, &value), MPI_ERR_COMM);
-    FAILS(MPI_Intercomm_merge(WORLD, 0, &comm), MPI_ERR_COMM);
-    FAILS(MPI_Comm_create_group(WORLD, MPI_GROUP_EMPTY, MPI_ANY_TAG, &comm), MPI_ERR_TAG);
-    FAILS(MPI_Comm_create_from_group(parity_group(!(rank % 2)), "", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm), MPI_ERR_GROUP);
+    FAILS(MPI_ERR_ARG, MPI_Comm_split_type(WORLD, -7, 0, MPI_INFO_NULL, &comm));
+    FAILS(MPI_ERR_COMM, MPI_Comm_remote_size(WORLD, &value));
+    FAILS(MPI_ERR_COMM, MPI_Intercomm_merge(WORLD, 0, &comm));
+    FAILS(MPI_ERR_TAG, MPI_Comm_create_group(WORLD, MPI_GROUP_EMPTY, MPI_ANY_TAG, &comm));
+    FAILS(MPI_ERR_GROUP, MPI_Comm_create_from_group(parity_group(!(rank % 2)), "", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm));
     MPI_Comm_split(WORLD, rank % 2, 0, &side);
-    FAILS(MPI_Comm_create(side, parity_group(!(rank % 2)), &comm), MPI_ERR_GROUP);
-    FAILS(MPI_Intercomm_create(side, size, WORLD, 0, 0, &comm), MPI_ERR_RANK);
+    FAILS(MPI_ERR_GROUP, MPI_Comm_create(side, parity_group(!(rank % 2)), &comm));
+    FAILS(MPI_ERR_RANK, MPI_Intercomm_create(side, size, WORLD, 0, 0, &comm));
     /* What only the leader can see must not leave the others waiting. */
-    FAILS(MPI_Intercomm_create(side, 0, WORLD, size, 0, &comm), rank < 2 ? MPI_ERR_RANK : MPI_ERR_ARG);
-    FAILS(MPI_Intercomm_create(WORLD, 0, WORLD, 1, 0, &comm), rank ? MPI_ERR_ARG : MPI_ERR_RANK);
+    FAILS(rank < 2 ? MPI_ERR_RANK : MPI_ERR_ARG, MPI_Intercomm_create(side, 0, WORLD, size, 0, &comm));
+    FAILS(rank ? MPI_ERR_ARG : MPI_ERR_RANK, MPI_Intercomm_create(WORLD, 0, WORLD, 1, 0, &comm));
 
     int code, key;
     MPI_Add_error_code(MPI_ERR_OTHER, &code);

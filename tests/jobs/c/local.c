@@ -2,8 +2,6 @@
 #include "check.h"
 #include <limits.h>
 
-#define FAILS(class, call) CHECK(class_of(call) == (class))
-
 static int says(int code, const char *words) {
     char text[MPI_MAX_ERROR_STRING];
     int length;

@@ -7,8 +7,6 @@
 #define MIB (1024 * KIB)
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define IGNORE MPI_STATUS_IGNORE
-#define FAILS(class, call) CHECK(class_of(call) == (class))
-
 /* One length that is sent at once and one that waits for its receive, on every transport. */
 static const int SHORT_AND_LONG[] = {24, 300 * KIB};
 

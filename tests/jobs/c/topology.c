@@ -18,11 +18,11 @@ static void cartesian(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Dims_create(6, 3, dims);
     EQUAL(dims, 3, 1, 2);
-    FAILS(MPI_Dims_create(8, 3, dims), MPI_ERR_DIMS);
-    FAILS(MPI_Cart_create(WORLD, 2, (int[]){3, 3}, periods, 0, &grid), MPI_ERR_ARG);
-    FAILS(MPI_Cart_create(WORLD, 2, (int[]){65536, 65536}, periods, 0, &grid), MPI_ERR_ARG);
-    FAILS(MPI_Cart_create(WORLD, 2, (int[]){3, 0}, periods, 0, &grid), MPI_ERR_DIMS);
-    FAILS(MPI_Cartdim_get(WORLD, &value), MPI_ERR_TOPOLOGY);
+    FAILS(MPI_ERR_DIMS, MPI_Dims_create(8, 3, dims));
+    FAILS(MPI_ERR_ARG, MPI_Cart_create(WORLD, 2, (int[]){3, 3}, periods, 0, &grid));
+    FAILS(MPI_ERR_ARG, MPI_Cart_create(WORLD, 2, (int[]){65536, 65536}, periods, 0, &grid));
+    FAILS(MPI_ERR_DIMS, MPI_Cart_create(WORLD, 2, (int[]){3, 0}, periods, 0, &grid));
+    FAILS(MPI_ERR_TOPOLOGY, MPI_Cartdim_get(WORLD, &value));
     CHECK(!MPI_Topo_test(WORLD, &value) && value == MPI_UNDEFINED);
     CHECK(!MPI_Cart_map(WORLD, 3, dims, periods, &value) && value == (rank < 6 ? rank : MPI_UNDEFINED));
     MPI_Cart_create(WORLD, 3, dims, periods, 1, &grid);
@@ -42,10 +42,10 @@ static void cartesian(void) {
     CHECK(!MPI_Cart_shift(grid, 0, -4, &value, &other) && value == (rank + 2) % 6 && other == (rank + 4) % 6);
     MPI_Cart_shift(grid, 2, 1, &value, &other);
     CHECK(rank % 2 ? value == rank - 1 && other == MPI_PROC_NULL : value == MPI_PROC_NULL && other == rank + 1);
-    FAILS(MPI_Cart_rank(grid, (int[]){0, 0, 2}, &value), MPI_ERR_ARG);
-    FAILS(MPI_Cart_shift(grid, 3, 1, &value, &other), MPI_ERR_ARG);
-    FAILS(MPI_Cart_coords(grid, 6, 3, coords), MPI_ERR_RANK);
-    FAILS(MPI_Cart_coords(grid, 0, 2, coords), MPI_ERR_ARG);
+    FAILS(MPI_ERR_ARG, MPI_Cart_rank(grid, (int[]){0, 0, 2}, &value));
+    FAILS(MPI_ERR_ARG, MPI_Cart_shift(grid, 3, 1, &value, &other));
+    FAILS(MPI_ERR_RANK, MPI_Cart_coords(grid, 6, 3, coords));
+    FAILS(MPI_ERR_ARG, MPI_Cart_coords(grid, 0, 2, coords));
 
     MPI_Cart_sub(grid, (int[]){1, 0, 0}, &line);
     MPI_Neighbor_allgather(&rank, 1, MPI_INT, coords, 1, MPI_INT, line);
@@ -58,8 +58,8 @@ static void graph(void) {
     int ends[] = {3, 5, 6}, edges[] = {1, 2, 1, 0, 0, 0}, found[6] = {0}, found_ends[3], value, other;
     MPI_Comm comm;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    FAILS(MPI_Graph_create(WORLD, 2, ends, edges, 0, &comm), MPI_ERR_RANK);
-    FAILS(MPI_Graph_create(WORLD, 2, (int[]){1, 0}, edges, 0, &comm), MPI_ERR_ARG);
+    FAILS(MPI_ERR_RANK, MPI_Graph_create(WORLD, 2, ends, edges, 0, &comm));
+    FAILS(MPI_ERR_ARG, MPI_Graph_create(WORLD, 2, (int[]){1, 0}, edges, 0, &comm));
     CHECK(!MPI_Graph_map(WORLD, 3, ends, edges, &value) && value == (rank < 3 ? rank : MPI_UNDEFINED));
     MPI_Graph_create(WORLD, 3, ends, edges, 0, &comm);
     CHECK((comm == MPI_COMM_NULL) == (rank >= 3));
@@ -99,9 +99,9 @@ static void distributed(void) {
     EQUAL(ins, next, last);
 
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    FAILS(MPI_Dist_graph_create_adjacent(WORLD, 1, &size, &rank, 0, NULL, empty, MPI_INFO_NULL, 0, &comm), MPI_ERR_RANK);
-    FAILS(MPI_Dist_graph_create_adjacent(WORLD, 1, &rank, empty, 0, NULL, empty, MPI_INFO_NULL, 0, &comm), MPI_ERR_ARG);
-    FAILS(MPI_Dist_graph_create(WORLD, 1, &rank, (int[]){1}, &rank, (int[]){-1}, MPI_INFO_NULL, 0, &comm), MPI_ERR_ARG);
+    FAILS(MPI_ERR_RANK, MPI_Dist_graph_create_adjacent(WORLD, 1, &size, &rank, 0, NULL, empty, MPI_INFO_NULL, 0, &comm));
+    FAILS(MPI_ERR_ARG, MPI_Dist_graph_create_adjacent(WORLD, 1, &rank, empty, 0, NULL, empty, MPI_INFO_NULL, 0, &comm));
+    FAILS(MPI_ERR_ARG, MPI_Dist_graph_create(WORLD, 1, &rank, (int[]){1}, &rank, (int[]){-1}, MPI_INFO_NULL, 0, &comm));
 }
 
 CASES(CASE(cartesian), CASE(graph), CASE(distributed))
