@@ -1,41 +1,44 @@
 //! The checks of a collective's arguments that one rank can make alone.
 
-use rmpi_base::{Result, bail};
+use rmpi_base::{Result, bail, error};
 use rmpi_coll::{Call, Exchange, Gather, Reduce, Root, Scatter};
 use rmpi_datatype::Buffer;
 
 use crate::comm::Comm;
 
+/// The outer error refuses the call. The inner one is reported once the call has run: the other ranks go on with it, so
+/// their messages would otherwise meet this rank's next call.
 #[inline(always)]
-pub(super) fn call(comm: &Comm, call: &Call) -> Result<()> {
+pub(super) fn call(comm: &Comm, call: &Call) -> Result<Result<()>> {
     if comm.remote_group().is_some() {
-        return inter(comm, call);
+        return inter(comm, call).map(Ok);
     }
     let rank = comm.rank().index();
     match call {
-        Call::Bcast(_, root) => comm.is_root(*root).map(drop),
-        Call::Reduce(args, root) if !comm.is_root(*root)? => given(args.send.is_some(), "at the root"),
+        Call::Bcast(_, root) => comm.is_root(*root).map(drop)?,
+        Call::Reduce(args, root) if !comm.is_root(*root)? => given(args.send.is_some(), "at the root")?,
         Call::Gather(args, root) | Call::Gatherv(args, root) if !comm.is_root(*root)? => {
-            given(args.send.is_some(), "at the root")
+            given(args.send.is_some(), "at the root")?
         }
         Call::Scatter(args, root) | Call::Scatterv(args, root) if !comm.is_root(*root)? => {
-            given(args.recv.is_some(), "at the root")
+            given(args.recv.is_some(), "at the root")?
         }
-        Call::Exscan(Reduce { send: Some(send), recv, .. }) if rank == 0 => distinct(send, recv),
+        Call::Exscan(Reduce { send: Some(send), recv, .. }) if rank == 0 => distinct(send, recv)?,
         Call::Reduce(args, _) | Call::Allreduce(args) | Call::Scan(args) | Call::Exscan(args) => {
-            args.send.as_ref().map_or(Ok(()), |send| own_block(send, &args.recv))
+            args.send.as_ref().map_or(Ok(()), |send| operands(send, &args.recv))?
         }
         Call::Gather(args, _) | Call::Gatherv(args, _) | Call::Allgather(args) | Call::Allgatherv(args) => {
-            args.send.as_ref().map_or(Ok(()), |send| own_block(send, &args.recv.block(rank)))
+            return args.send.as_ref().map_or(Ok(Ok(())), |send| own_block(send, &args.recv.block(rank)));
         }
         Call::Scatter(args, _) | Call::Scatterv(args, _) => {
-            args.recv.as_ref().map_or(Ok(()), |recv| own_block(&args.send.block(rank), recv))
+            return args.recv.as_ref().map_or(Ok(Ok(())), |recv| own_block(&args.send.block(rank), recv));
         }
         Call::Alltoall(args) | Call::Alltoallv(args) | Call::Alltoallw(args) => {
-            args.send.as_ref().map_or(Ok(()), |send| own_block(&send.block(rank), &args.recv.block(rank)))
+            return args.send.as_ref().map_or(Ok(Ok(())), |send| own_block(&send.block(rank), &args.recv.block(rank)));
         }
-        _ => Ok(()),
+        _ => {}
     }
+    Ok(Ok(()))
 }
 
 #[inline(never)]
@@ -84,9 +87,20 @@ fn given(given: bool, place: &str) -> Result<()> {
 
 /// Checks what a rank sends to itself, which no message would.
 #[inline]
-fn own_block(send: &Buffer, recv: &Buffer) -> Result<()> {
-    if send.len() > recv.len() {
-        bail!(Truncate, "this rank sends itself {} bytes, but receives only {}", send.len(), recv.len());
+fn own_block(send: &Buffer, recv: &Buffer) -> Result<Result<()>> {
+    let (sent, room) = (send.len(), recv.len());
+    distinct(send, recv)?;
+    Ok(if sent > room {
+        Err(error!(Truncate, "this rank sends itself {sent} bytes, but receives only {room}"))
+    } else {
+        Ok(())
+    })
+}
+
+#[inline]
+fn operands(send: &Buffer, recv: &Buffer) -> Result<()> {
+    if send.len() != recv.len() {
+        bail!(Count, "the operand has {} bytes, but the result has {}", send.len(), recv.len());
     }
     distinct(send, recv)
 }

@@ -64,24 +64,25 @@ impl Comm {
     /// Runs a collective to its end.
     #[inline(never)]
     pub fn collective(&self, call: &Call) -> Result<()> {
-        check::call(self, call)?;
+        let fits = check::call(self, call)?;
         let tag = next_tag(&self.coll.calls, 0);
         if self.is_for_pair(call) {
-            return block_on(self, self.coll.shared.run_in_pair(call, !self.lane.polite));
+            return block_on(self, self.coll.shared.run_in_pair(call, !self.lane.polite)).and(fits);
         }
-        self.run_blocking(call, Form::Blocking, tag)
+        self.run_blocking(call, Form::Blocking, tag).and(fits)
     }
 
     /// Starts a collective.
     pub fn start_collective(self: &Arc<Self>, call: Call) -> Result<Request> {
-        check::call(self, &call)?;
+        let fits = check::call(self, &call)?;
         let tag = next_tag(&self.coll.calls, 0);
         if self.is_for_pair(&call) {
             let comm = self.clone();
-            let run = async move { comm.coll.shared.run_in_pair(&call, false).await.map(|()| Status::default()) };
+            let run =
+                async move { comm.coll.shared.run_in_pair(&call, false).await.and(fits).map(|()| Status::default()) };
             return Request::spawn(self, Affinity::Anywhere, run);
         }
-        self.spawn_collective(call, Form::Nonblocking, tag)
+        self.spawn_collective(call, fits, Form::Nonblocking, tag)
     }
 
     /// Whether the selection would end at coll-sm's way for two ranks, so that it can be skipped.
@@ -92,10 +93,12 @@ impl Comm {
 
     /// An inactive persistent request for a collective.
     pub fn init_collective(self: &Arc<Self>, call: Call) -> Result<Request> {
-        check::call(self, &call)?;
+        let fits = check::call(self, &call)?;
         // Rounds share the tag: between two ranks, the messages of one round all match before those of the next.
         let tag = next_tag(&self.coll.persistent, TAGS);
-        Request::persistent(self.clone(), move |comm| comm.spawn_collective(call.clone(), Form::Persistent, tag))
+        Request::persistent(self.clone(), move |comm| {
+            comm.spawn_collective(call.clone(), fits.clone(), Form::Persistent, tag)
+        })
     }
 
     /// Waits until all ranks have made their last call on this communicator.
@@ -135,13 +138,13 @@ impl Comm {
         messages.finish()
     }
 
-    fn spawn_collective(self: &Arc<Self>, call: Call, form: Form, tag: Tag) -> Result<Request> {
+    fn spawn_collective(self: &Arc<Self>, call: Call, fits: Result<()>, form: Form, tag: Tag) -> Result<Request> {
         let calls_back = call.reduction().is_some_and(|op| op.kernel().is_none());
         let (comm, selection) = (self.clone(), Engine::get()?.collectives());
         Request::spawn(self, if calls_back { Affinity::Program } else { Affinity::Anywhere }, async move {
             let messages = Messages::new(&comm, &call, form, tag);
             selection.run(&comm, &messages, &call, form).await?;
-            messages.finish().map(|()| Status::default())
+            messages.finish().and(fits).map(|()| Status::default())
         })
     }
 }

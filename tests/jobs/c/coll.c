@@ -162,6 +162,11 @@ static void bad_arguments(void) {
     CHECK(class_of(MPI_Allreduce(out, in, 1, MPI_FLOAT, MPI_BAND, WORLD)) == MPI_ERR_OP);
     CHECK(class_of(MPI_Allreduce(out, in, 1, MPI_INT, MPI_REPLACE, WORLD)) == MPI_ERR_OP);
     CHECK(class_of(MPI_Allgather(out, 2, MPI_INT, in, 1, MPI_INT, WORLD)) == MPI_ERR_TRUNCATE);
+    /* Only the root sees this error, and the next call must not meet the others' messages. */
+    CHECK(class_of(MPI_Gather(out, 2, MPI_INT, in, 1, MPI_INT, 0, WORLD)) == (rank ? MPI_SUCCESS : MPI_ERR_TRUNCATE));
+    FORMS_OF(Gather, gather, !rank * size, 100 * i + 1, out + 1, 1, MPI_INT, in, 1, MPI_INT, 0, WORLD)
+    /* Generous receive counts are tolerated. */
+    FORMS_OF(Allgather, allgather, 1, 0, out, 1, MPI_INT, in, 2, MPI_INT, WORLD)
     CHECK(class_of(MPI_Allgatherv(out, 1, MPI_INT, in, NULL, backwards, MPI_INT, WORLD)) == MPI_ERR_ARG);
     CHECK(class_of(MPI_Reduce_scatter(out, in, (int[MOST]){1, -1}, MPI_INT, MPI_SUM, WORLD)) == MPI_ERR_COUNT);
     CHECK(class_of(MPI_Alltoall_c(out, huge, MPI_BYTE, in, huge, MPI_BYTE, WORLD)) == MPI_ERR_COUNT);
