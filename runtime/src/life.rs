@@ -86,7 +86,7 @@ pub(crate) fn release(together: bool) -> Result<()> {
         Outbox::process().close()?;
         engine.drain(together);
         if together {
-            engine.close_fabric();
+            engine.close_fabric()?;
         }
         boot()?.set_active(false)?;
     }

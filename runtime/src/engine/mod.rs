@@ -156,13 +156,19 @@ impl Engine {
     }
 
     /// Closes the fabric, together with the other ranks. A later session opens it again.
-    pub(crate) fn close_fabric(&self) {
+    pub(crate) fn close_fabric(&self) -> Result<()> {
+        // No rank may close while another still connects: libfabric's TCP provider reuses a closed connection's record
+        // with the old peer's process id in it, and can then drop a new connection that both ends open at once.
+        if self.needs_fabric {
+            self.boot.fence(0)?;
+        }
         helper::forget_descriptors();
         for lane in Lane::all() {
             let mut pml = lane.lock();
             pml.btl().ofi = None;
             lane.review(&pml);
         }
+        Ok(())
     }
 
     /// The job that this process belongs to.
