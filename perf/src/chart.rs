@@ -141,7 +141,7 @@ fn panel(area: &DrawingArea<SVGBackend, Shift>, lines: &[Line]) -> Result<()> {
         .x_desc("Message size (bytes)")
         .y_desc(text(first.columns.first().map_or("", String::as_str)))
         .x_label_formatter(&|&power| size_label(power))
-        .y_label_formatter(&|&power| if power.fract() == 0.0 { 10f64.powf(power).to_string() } else { String::new() })
+        .y_label_formatter(&|&power| value_label(power))
         .draw()?;
     for &Line { ref label, color, ref run } in lines {
         let pen = color.filled().stroke_width(2);
@@ -151,6 +151,11 @@ fn panel(area: &DrawingArea<SVGBackend, Shift>, lines: &[Line]) -> Result<()> {
     let mut legend = chart.configure_series_labels();
     legend.position(SeriesLabelPosition::UpperLeft).label_font(("sans-serif", 15));
     Ok(legend.background_style(WHITE.mix(0.85)).draw()?)
+}
+
+/// Ten to the `power`, with two significant digits.
+fn value_label(power: f64) -> String {
+    format!("{:.1e}", 10f64.powf(power)).parse().map_or(String::new(), |value: f64| value.to_string())
 }
 
 fn size_label(power: f64) -> String {

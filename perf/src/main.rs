@@ -10,6 +10,7 @@ mod memory;
 mod options;
 mod pairs;
 mod report;
+mod simulate;
 mod timing;
 mod tune;
 
@@ -43,6 +44,8 @@ enum Tool {
     List,
     /// Measure the algorithms of collectives, and write rules that choose the fastest
     Tune(tune::Tune),
+    /// Predict what a collective would cost at a given number of ranks, on a simulated network
+    Simulate(simulate::Simulate),
     /// Draw the output of --json, of one run or of several side by side, as SVG
     Chart(chart::Chart),
 }
@@ -70,6 +73,7 @@ fn run(world: &Comm) -> Result<u8> {
     };
     Ok(match cli.tool {
         Some(Tool::List) => alone(world, || report::print(&catalog::list())),
+        Some(Tool::Simulate(simulate)) => alone(world, || simulate.run()),
         Some(Tool::Chart(chart)) => alone(world, || chart.run()),
         Some(Tool::Tune(tune)) => match tune.objection(world)? {
             Some(cause) => refuse(world, cause),

@@ -18,7 +18,8 @@ use crate::report::print;
 const WORTHWHILE: f64 = 0.9;
 /// Each algorithm is timed this often, in turn with the others, and its best time counts.
 const TRIALS: u32 = 3;
-const MOST_CALLS: f64 = 1000.0;
+const FEWEST_CALLS: usize = 3;
+const MOST_CALLS: usize = 1000;
 
 #[derive(Args)]
 pub struct Tune {
@@ -112,20 +113,31 @@ impl Tune {
         let facts = case.facts(world)?;
         let choices = Choice::candidates(&facts);
         let forced = choices.iter().map(|&choice| world.with_algorithm(choice)).collect::<rmpi::Result<Vec<_>>>()?;
-        let comms: Vec<_> = forced.iter().chain([world]).collect();
-        let mut times = comms.iter().map(|comm| time(world, comm, &mut *case, 2)).collect::<Result<Vec<_>>>()?;
+        let times = self.race(world, &forced.iter().collect::<Vec<_>>(), &mut *case)?;
+        let mut finding = Finding { facts, choice: None, gain: 1.0 };
+        // The best of many was probably lucky too, so it meets the default in a race of its own.
+        if let Some(best) = (0..times.len()).min_by(|&one, &other| times[one].total_cmp(&times[other])) {
+            let times = self.race(world, &[&forced[best], world], &mut *case)?;
+            if times[0] <= WORTHWHILE * times[1] {
+                (finding.choice, finding.gain) = (Some(choices[best]), times[1] / times[0]);
+            }
+        }
+        Ok(finding)
+    }
+
+    /// The seconds that a call takes on each of `comms`.
+    fn race(&self, world: &Comm, comms: &[&Comm], case: &mut dyn Runnable) -> Result<Vec<f64>> {
+        let mut times = comms.iter().map(|comm| time(world, comm, case, FEWEST_CALLS)).collect::<Result<Vec<_>>>()?;
         let trial = f64::from(self.time) / 1e3 / f64::from(TRIALS);
-        let calls: Vec<_> = times.iter().map(|time| (trial / time).clamp(1.0, MOST_CALLS) as u32).collect();
+        let calls: Vec<_> =
+            times.iter().map(|time| ((trial / time) as usize).clamp(FEWEST_CALLS, MOST_CALLS)).collect();
         times.fill(f64::INFINITY);
         for _ in 0..TRIALS {
             for ((comm, best), &calls) in comms.iter().zip(&mut times).zip(&calls) {
-                *best = best.min(time(world, comm, &mut *case, calls)?);
+                *best = best.min(time(world, comm, case, calls)?);
             }
         }
-        let default = times[choices.len()];
-        let best = choices.into_iter().zip(times).min_by(|one, other| one.1.total_cmp(&other.1));
-        let best = best.filter(|best| best.1 <= WORTHWHILE * default);
-        Ok(Finding { facts, choice: best.map(|best| best.0), gain: best.map_or(1.0, |best| default / best.1) })
+        Ok(times)
     }
 
     fn write(&self, rules: &[Rule]) -> Result<()> {
@@ -140,16 +152,15 @@ impl Tune {
     }
 }
 
-/// The slowest rank's seconds for a call on `comm`, the same on all ranks.
-fn time(world: &Comm, comm: &Comm, case: &mut dyn Runnable, calls: u32) -> Result<f64> {
-    let mut seconds = 0.0;
-    for _ in 0..calls {
+/// The slowest rank's median seconds for a call on `comm`, the same on all ranks.
+fn time(world: &Comm, comm: &Comm, case: &mut dyn Runnable, calls: usize) -> Result<f64> {
+    let once = |_| {
         world.barrier()?;
         let start = Instant::now();
-        case.run(comm)?;
-        seconds += start.elapsed().as_secs_f64();
-    }
-    Ok(world.all_reduce_one(seconds / f64::from(calls), Max)?)
+        case.run(comm).map(|()| start.elapsed())
+    };
+    let mut times = (0..calls).map(once).collect::<rmpi::Result<Vec<_>>>()?;
+    Ok(world.all_reduce_one(times.select_nth_unstable(calls / 2).1.as_secs_f64(), Max)?)
 }
 
 /// A rule for each run of sizes with the same winner. A finding holds up to twice its size, and no further.

@@ -89,3 +89,7 @@ pub mod prelude {
     pub use crate::op::{Commutative, Max, Min, Product, Sum};
     pub use crate::{ANY_TAG, Collectives, Comm, Data, NeighborCollectives, PointToPoint, SharedVec, Source, Status};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

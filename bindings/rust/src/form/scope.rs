@@ -22,14 +22,13 @@ thread_local! {
 /// Starts operations that end before [`Comm::scope`] returns. Their buffers are borrowed until then, whatever becomes
 /// of their requests:
 ///
-/// ```compile_fail,E0505
+/// ```compile_fail,E0499
 /// # use rmpi::prelude::*;
 /// # fn f(world: &Comm) -> rmpi::Result<()> {
 /// let mut buffer = vec![0; 8];
-/// let borrowed = &mut buffer;
 /// world.scope(|scope| {
-///     std::mem::forget(scope.recv(borrowed, 0, 0)?);
-///     drop(buffer);
+///     std::mem::forget(scope.recv(&mut buffer, 0, 0)?);
+///     buffer.shrink_to(0);
 ///     Ok(())
 /// })
 /// # }

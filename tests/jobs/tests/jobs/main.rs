@@ -5,3 +5,4 @@ mod comm;
 mod launch;
 mod local;
 mod p2p;
+mod perf;
