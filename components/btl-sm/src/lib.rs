@@ -40,7 +40,7 @@ const SWEEP_EVERY: u32 = 4096;
 /// So few channels are polled even while they are quiet.
 const ALWAYS_WATCHED: usize = 4;
 /// The longest body that is gathered into batches.
-const BATCH_LIMIT: usize = 2 << 10;
+const BATCH_LIMIT: usize = 6 << 10;
 
 /// One lane of the shared-memory transport.
 pub struct Sm {

@@ -25,7 +25,7 @@ pub(crate) fn choose(
     if len < SPLIT_FROM || one_core || node.job().crowded() {
         return Route::Read;
     }
-    let own = if reach.is_cheap(local, len) { len / 2 } else { len / 4 * 3 };
+    let own = if reach.is_cheap(local, len) { len / 2 } else { len / 5 * 4 };
     // The two writers meet at the edge of a page.
     Route::Split(own - (local.addr() + own) % 4096)
 }

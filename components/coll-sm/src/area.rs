@@ -22,7 +22,10 @@ const APART: usize = 128;
 const USERS_AT: usize = 0;
 const STARVED_AT: usize = APART;
 const PAIR_AT: usize = 2 * APART;
-const FRONT: usize = 4096;
+/// Two buffers that a pair of ranks take turns to write.
+const SWAP_AT: usize = 4096;
+pub(crate) const SWAP: usize = 64 << 10;
+const FRONT: usize = SWAP_AT + 2 * SWAP;
 /// A rank's region: its finished step, a flag line for each of the last steps, and a ring of bytes.
 const DEPTH: usize = 16;
 const RING_AT: usize = 4096;
@@ -60,6 +63,7 @@ pub(crate) struct Step {
     flag: usize,
     data: usize,
     stride: usize,
+    data_stride: isize,
     /// All ranks must have finished this step before it is posted.
     after: u64,
 }
@@ -86,6 +90,7 @@ pub(crate) struct Area {
     pub tree: Tree,
     steps: u64,
     pair_steps: u64,
+    swapped: bool,
     /// All ranks are known to have finished this step.
     settled: u64,
     /// How many bytes of the ring have been used in all, now and at the start of each of the last steps.
@@ -115,6 +120,7 @@ impl Area {
             tree,
             steps: 0,
             pair_steps: 0,
+            swapped: false,
             settled: 0,
             cursor: 0,
             starts: [0; DEPTH],
@@ -162,7 +168,20 @@ impl Area {
         self.overrun = self.overrun.max(number.saturating_sub(DEPTH as u64));
         self.starts[slot] = self.cursor;
         let data = if len <= INLINE { flag + 8 } else { FRONT + RING_AT + self.take_bytes(len) };
-        Step { number, len, flag, data, stride: REGION, after: self.overrun }
+        Step { number, len, flag, data, stride: REGION, data_stride: REGION as isize, after: self.overrun }
+    }
+
+    /// Like [`Area::next`], for a step in which every rank posts and reads all that the others post. Each of two ranks
+    /// then writes the buffer that it read last time, which is in its cache and which nobody else needs any more.
+    #[inline]
+    pub fn next_mutual(&mut self, len: usize) -> Step {
+        if !self.is_pair() || !(INLINE + 1..=SWAP).contains(&len) {
+            return self.next(len);
+        }
+        self.swapped = !self.swapped;
+        let (data, data_stride) =
+            if self.swapped { (SWAP_AT + SWAP, -(SWAP as isize)) } else { (SWAP_AT, SWAP as isize) };
+        Step { len, data, data_stride, ..self.next(0) }
     }
 
     fn take_bytes(&mut self, len: usize) -> usize {
@@ -185,7 +204,7 @@ impl Area {
     pub fn next_in_pair(&mut self, len: usize) -> (Step, impl Future<Output = u64> + use<>) {
         let step = |number: u64| {
             let flag = PAIR_AT + number as usize % 2 * 16;
-            Step { number, len, flag, data: flag + 8, stride: 32, after: 0 }
+            Step { number, len, flag, data: flag + 8, stride: 32, data_stride: 32, after: 0 }
         };
         self.pair_steps += 1;
         (step(self.pair_steps), self.flag(step(self.pair_steps - 1), 1 - self.me))
@@ -214,7 +233,7 @@ impl Area {
     /// The first byte of `rank`'s data in `step`.
     #[inline(always)]
     pub fn data(&self, step: Step, rank: usize) -> *mut u8 {
-        self.base.wrapping_add(step.data + rank * step.stride)
+        self.base.wrapping_add(step.data).wrapping_offset(rank as isize * step.data_stride)
     }
 
     /// Copies `len` bytes of `from` to `at` bytes into this rank's data, for which there is room. A program may send less

@@ -157,7 +157,8 @@ pub fn suits(call: &Call, ranks: usize) -> bool {
     ranks > 1
         && match call {
             Call::Barrier => true,
-            Call::Bcast(data, _) => worth(data.len()),
+            // Messages between two ranks already reuse their buffers.
+            Call::Bcast(data, _) => ranks > 2 || data.len() <= area::PAIR_BYTES,
             Call::Allreduce(args) | Call::Reduce(args, _) => args.op.kernel().is_some(),
             Call::Allgather(Gather { recv: Blocks::Even { each, .. }, .. }) => worth(*each),
             Call::Alltoall(Exchange { recv: Blocks::Even { each, .. }, .. }) => {

@@ -3,10 +3,10 @@
 use rmpi_coll::{Exchange, Gather};
 use rmpi_datatype::Buffer;
 
-use crate::area::{Area, LONGEST};
+use crate::area::{Area, LONGEST, SWAP};
 
 /// The most bytes that two ranks move through the area.
-pub(crate) const PAIR_LIMIT: usize = 64 << 10;
+pub(crate) const PAIR_LIMIT: usize = SWAP;
 
 /// The offsets and lengths of the pieces of `len` bytes. There is at least one.
 #[inline]
@@ -39,7 +39,7 @@ pub(crate) async fn bcast(area: &mut Area, data: &Buffer, root: usize, crowded: 
 pub(crate) async fn allgather(area: &mut Area, args: &Gather) {
     let own = args.own(area.me);
     for (offset, len) in pieces(args.recv.bytes(0), LONGEST / 2) {
-        let step = area.next(len);
+        let step = area.next_mutual(len);
         area.room(step).await;
         area.write(step, 0, &own, offset, len);
         area.post(step, area.others());
@@ -58,7 +58,7 @@ pub(crate) async fn allgather(area: &mut Area, args: &Gather) {
 /// In one step. Each rank posts its blocks in the order of [`Area::others`].
 pub(crate) async fn alltoall(area: &mut Area, args: &Exchange) {
     let (me, ranks, each) = (area.me, area.ranks, args.recv.bytes(0));
-    let step = area.next((ranks - 1) * each);
+    let step = area.next_mutual((ranks - 1) * each);
     area.room(step).await;
     for (place, rank) in area.others().enumerate() {
         area.write(step, place * each, &args.send.as_ref().unwrap_or(&args.recv).block(rank), 0, each);

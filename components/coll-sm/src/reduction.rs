@@ -4,7 +4,7 @@ use rmpi_base::Result;
 use rmpi_coll::{Cuts, Reduce, Scratch};
 use rmpi_datatype::{Buffer, Kernel};
 
-use crate::area::{Area, LONGEST, Step};
+use crate::area::{Area, LONGEST, SWAP, Step};
 use crate::direct;
 use crate::movement::pieces;
 
@@ -14,7 +14,6 @@ const SMALL: usize = 2 << 10;
 const DIRECT_FROM: usize = 128 << 10;
 /// Partial results of this length stay in the first-level cache.
 pub(crate) const STRIP: usize = 16 << 10;
-const PAIR_PIECE: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Combiner {
@@ -160,11 +159,10 @@ async fn through_tree(area: &mut Area, args: &Reduce, root: Option<usize>, combi
 /// Two ranks: whoever needs the result reads the other's operand, so the data crosses once.
 async fn by_swapping(area: &mut Area, args: &Reduce, root: Option<usize>, combiner: Combiner) -> Result<()> {
     let (me, other, input) = (area.me, 1 - area.me, args.input());
-    // With one reader, smaller pieces let it start while the other rank still writes.
-    let piece = if root.is_some() { (input.len() / 4).clamp(8 << 10, PAIR_PIECE) } else { PAIR_PIECE };
-    for (offset, len) in pieces(input.len(), combiner.whole(piece)) {
-        let step = area.next(len);
-        if root != Some(me) || input.contiguous().is_none() {
+    let mut scratch = Scratch::new();
+    for (offset, len) in pieces(input.len(), combiner.whole(SWAP)) {
+        let step = if root.is_none() { area.next_mutual(len) } else { area.next(len) };
+        if root != Some(me) {
             area.room(step).await;
             area.write(step, 0, input, offset, len);
             area.post(step, [other]);
@@ -172,8 +170,14 @@ async fn by_swapping(area: &mut Area, args: &Reduce, root: Option<usize>, combin
         if root != Some(other) {
             area.posted(step, other).await;
             area.all_reached(step);
-            let mut operands = [0, 1].map(|rank| area.data(step, rank));
-            operands[me] = input.contiguous().map_or(operands[me], |input| input.wrapping_add(offset));
+            let mut own = input.slice(offset, len);
+            if own.contiguous().is_none() {
+                let packed = scratch.bytes(len)?;
+                packed.copy_from(&own);
+                own = packed;
+            }
+            let mut operands = [area.data(step, other); 2];
+            operands[me] = own.contiguous().expect("it is packed");
             // SAFETY: both have `len` bytes, and the result lands on this rank's operand or apart from it.
             unsafe { combiner.fold_into(operands.into_iter(), &args.recv, offset, len)? };
         }

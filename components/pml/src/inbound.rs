@@ -96,7 +96,7 @@ impl State {
                 self.accept(peer, envelope, &offer, receive);
                 Inbound::Receive(receive)
             }
-            None => Inbound::Message(self.keep(peer, envelope, &[], Some(offer))),
+            None => Inbound::Message(self.keep(peer, envelope, &[], Some(Box::new(offer)))),
         };
         if offer.has(Offer::FOLLOWS) && offer.len > 0 {
             self.link(peer).inbound = inbound;
@@ -141,8 +141,7 @@ impl State {
         if let Some(offer) = self.messages[id].offer.take().filter(|offer| offer.has(Offer::FOLLOWS)) {
             self.repay(peer, offer.len as usize);
         }
-        let storage = std::mem::take(&mut self.messages[id].data);
-        self.discard(id, storage);
+        self.discard(id);
         self.tell(peer, Kind::Cancelled, [send.into(), 0]);
     }
 

@@ -58,8 +58,7 @@ impl<T: Btl> Pml<T> {
 
     /// Like [`Pml::probe`], but only [`Pml::receive_claimed`] can receive the message afterwards.
     pub fn claim(&mut self, pattern: Pattern) -> Option<(MessageId, Arrival)> {
-        let message = self.state.unexpected.find(pattern)?;
-        self.state.unexpected.remove(message);
+        let message = self.state.unexpected.take(pattern)?;
         Some((MessageId(message), self.state.messages[message].arrival()))
     }
 
@@ -74,32 +73,38 @@ impl<T: Btl> Pml<T> {
 impl State {
     #[inline(never)]
     fn match_unexpected(&mut self, pattern: Pattern, receive: u32) -> bool {
-        let Some(message) = self.unexpected.find(pattern) else { return false };
-        self.unexpected.remove(message);
+        let Some(message) = self.unexpected.take(pattern) else { return false };
         self.deliver(message, receive);
         true
     }
 
     /// Keeps a message that no receive has matched.
     #[inline(never)]
-    pub(crate) fn keep(&mut self, peer: Peer, envelope: Envelope, data: &[u8], offer: Option<Offer>) -> u32 {
+    pub(crate) fn keep(&mut self, peer: Peer, envelope: Envelope, data: &[u8], offer: Option<Box<Offer>>) -> u32 {
         let id = self.messages.acquire();
         let message = &mut self.messages[id];
-        (message.peer, message.envelope, message.offer) = (peer, envelope, offer.map(Box::new));
-        message.data.extend_from_slice(data);
+        (message.peer, message.envelope, message.offer) = (peer, envelope, offer);
+        message.data.reserve_exact(data.len());
+        // SAFETY: the storage of a free message is empty, and now has room.
+        unsafe {
+            rmpi_base::copy(data.as_ptr(), message.data.as_mut_ptr(), data.len());
+            message.data.set_len(data.len());
+        }
         self.unexpected.push(envelope, id);
         id
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, id: u32, receive: u32) {
         let message = &mut self.messages[id];
-        let (peer, envelope, data) = (message.peer, message.envelope, std::mem::take(&mut message.data));
+        // SAFETY: nothing touches the message's storage until it is discarded.
+        let (peer, envelope, data) =
+            (message.peer, message.envelope, unsafe { &*std::ptr::from_ref(message.data.as_slice()) });
         match message.offer.take() {
-            None => self.fill(peer, envelope, &data, receive),
-            Some(offer) => self.deliver_offer(id, &offer, &data, receive),
+            None => self.fill(peer, envelope, data, receive),
+            Some(offer) => self.deliver_offer(id, &offer, data, receive),
         }
-        self.discard(id, data);
+        self.discard(id);
     }
 
     #[inline(never)]
@@ -116,11 +121,13 @@ impl State {
     }
 
     /// Gives a message's place back.
-    #[inline]
-    pub(crate) fn discard(&mut self, id: u32, mut storage: Vec<u8>) {
+    #[inline(always)]
+    pub(crate) fn discard(&mut self, id: u32) {
+        let storage = &mut self.messages[id].data;
         if storage.capacity() <= KEPT_STORAGE {
-            storage.clear();
-            self.messages[id].data = storage;
+            storage.clear()
+        } else {
+            *storage = Vec::new()
         }
         self.messages.release(id);
     }

@@ -37,3 +37,14 @@ pub fn prefetch(address: *const u8) {
     };
     let _ = address;
 }
+
+/// Like [`prefetch`], and takes the line away from all other caches, so that a store to it need not wait.
+#[inline(always)]
+pub fn prefetch_to_write(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch has no effect but on speed.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+    };
+    let _ = address;
+}

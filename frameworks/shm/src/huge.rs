@@ -33,8 +33,8 @@ struct Range {
 pub(crate) struct HugePages(FxHashMap<usize, Range>);
 
 impl HugePages {
-    /// Counts one transfer of a buffer. Returns whether at least half of it lies on huge pages.
-    pub fn note(&mut self, start: usize, len: usize) -> bool {
+    /// Counts one transfer of a buffer, as its length over `discount`. Returns whether at least half of it lies on huge pages.
+    pub fn note(&mut self, start: usize, len: usize, discount: usize) -> bool {
         if self.0.len() > RANGES {
             self.0.clear();
         }
@@ -42,7 +42,7 @@ impl HugePages {
         for base in (start - start % HUGE..end).step_by(HUGE) {
             let part = end.min(base + HUGE) - start.max(base);
             let range = self.0.entry(base).or_insert(Range { countdown: WORTH_IT, huge: false });
-            range.countdown = range.countdown.saturating_sub(part);
+            range.countdown = range.countdown.saturating_sub(part / discount);
             if range.countdown == 0 {
                 *range = Range { countdown: RECHECK, huge: collapse(base) };
             }

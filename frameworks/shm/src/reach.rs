@@ -40,6 +40,10 @@ pub static HUGE_PAGES: Param<bool> = Param::new(
     "Asks the kernel to back buffers that carry many large messages with transparent huge pages.",
 );
 
+/// From this length on, even fresh data has left its owner's cache by the time it is read.
+const UNCACHED_FROM: usize = 16 << 20;
+/// Memory then limits either way of copying, so huge pages take this many times as long to pay off.
+const UNCACHED_DISCOUNT: usize = 32;
 /// The most blocks of other ranks that stay mapped.
 const MAPPINGS: usize = 4096;
 
@@ -162,12 +166,22 @@ impl Reach {
         let address = self.name(base, len)?;
         // SAFETY: the caller's promise.
         let harmless = distance != Distance::Far || unsafe { self.fingerprints.is_steady(base, len) };
-        Some(Address { quick: harmless && self.is_cheap(base, len), ..address })
+        let quick = if harmless {
+            self.is_cheap(base, len)
+        } else {
+            len >= UNCACHED_FROM && self.weigh(base, len, UNCACHED_DISCOUNT)
+        };
+        Some(Address { quick, ..address })
     }
 
     /// Counts a transfer of a buffer of this rank. Returns whether others copy it as fast as their own memory.
     pub fn is_cheap(&self, base: *const u8, len: usize) -> bool {
-        let on_huge_pages = || self.node.huge_pages.lock().is_ok_and(|mut pages| pages.note(base.addr(), len));
+        self.weigh(base, len, 1)
+    }
+
+    fn weigh(&self, base: *const u8, len: usize, discount: usize) -> bool {
+        let on_huge_pages =
+            || self.node.huge_pages.lock().is_ok_and(|mut pages| pages.note(base.addr(), len, discount));
         self.node.locate(base, len).is_some() || (self.methods.attach && self.methods.huge_pages && on_huge_pages())
     }
 

@@ -2,14 +2,12 @@
 //!
 //! Reading a buffer that was just written takes its lines out of the owner's cache. When the owner next writes it, each
 //! line must be won back from the other die, which costs several times what a single copy saves. That does not happen
-//! to a buffer that is not being rewritten, or that outgrows the caches anyway. The verdict guides speed alone.
+//! to a buffer that is not being rewritten. The verdict guides speed alone.
 
 use std::hash::{BuildHasher, Hasher};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-/// From this length on, a buffer has left the cache by the time it is read.
-const UNCACHED_FROM: usize = 16 << 20;
 const SAMPLES: usize = 8;
 const BUFFERS: usize = 4096;
 
@@ -18,12 +16,12 @@ const BUFFERS: usize = 4096;
 pub(crate) struct Fingerprints(FxHashMap<usize, u64>);
 
 impl Fingerprints {
-    /// Whether the buffer is too long to be cached, or seems unchanged since it was last asked about.
+    /// Whether the buffer seems unchanged since it was last asked about.
     ///
     /// # Safety
     /// `len` bytes at `base` are readable.
     pub unsafe fn is_steady(&mut self, base: *const u8, len: usize) -> bool {
-        let Some(last) = len.checked_sub(8).filter(|_| len < UNCACHED_FROM) else { return true };
+        let Some(last) = len.checked_sub(8) else { return true };
         let mut hasher = FxBuildHasher.build_hasher();
         for sample in 0..SAMPLES {
             // SAFETY: the word is within the buffer. A volatile read gives some value even for bytes never written.

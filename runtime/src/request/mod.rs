@@ -96,6 +96,13 @@ impl Request {
         Some((Lane::at((rest >> RequestId::BITS) as usize)?, RequestId(rest % (1 << RequestId::BITS))))
     }
 
+    /// The pml's id, if this is a send or a receive in `lane`.
+    #[inline(always)]
+    fn id_in(self, lane: &Lane) -> Option<RequestId> {
+        let id = self.id() ^ Self::of_transfer(lane, RequestId(0)).id();
+        (id < 1 << RequestId::BITS).then_some(RequestId(id))
+    }
+
     fn entry(self) -> Handle<Entry> {
         Handle::from_id(self.id()).expect("no request is 0")
     }

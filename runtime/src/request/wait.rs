@@ -47,16 +47,45 @@ fn finish(slot: &mut impl Slot, last: bool) -> Result<Completion> {
     Ok(completion)
 }
 
-/// Completes all requests. Null and inactive ones give empty completions.
+/// Completes all requests. Null and inactive ones give empty completions. `done` must not call MPI.
 #[inline(always)]
 pub fn wait_all(slots: &mut [impl Slot], mut done: impl FnMut(usize, Completion)) -> Result<()> {
     // Sends that completed at once often come last.
     let last =
         slots.iter().rposition(|slot| slot.get().is_some_and(|request| request.id() >= crate::handle::PREDEFINED));
-    for (at, slot) in slots.iter_mut().enumerate() {
+    let mut at = 0;
+    while let Some(slot) = slots.get_mut(at) {
+        let request = slot.get();
         done(at, finish(slot, Some(at) == last)?);
+        at += 1;
+        if let Some((lane, _)) = request.and_then(Request::transfer) {
+            at = take_run(lane, slots, at, &mut done);
+        } else if request.is_some_and(|request| request.holding_lane().is_some()) {
+            // One flush has served all of these.
+            while let Some(slot) = slots.get_mut(at).filter(|slot| slot.get() == request) {
+                slot.clear();
+                done(at, Completion::default());
+                at += 1;
+            }
+        }
     }
     Ok(())
+}
+
+/// Completes the sends and receives of `lane` that have ended, from `at` up to the first other request, under one lock.
+#[inline(always)]
+fn take_run(lane: &Lane, slots: &mut [impl Slot], mut at: usize, done: &mut impl FnMut(usize, Completion)) -> usize {
+    let mut pml = lane.lock();
+    while let Some(slot) = slots.get_mut(at)
+        && let Some(id) = slot.get().and_then(|request| request.id_in(lane))
+        && let Some(owner) = pml.owner(id)
+        && let Some(outcome) = pml.take(id)
+    {
+        slot.clear();
+        done(at, Completion::of_transfer(outcome, owner));
+        at += 1;
+    }
+    at
 }
 
 /// Whether no request is pending, after a round of progress if one is.

@@ -18,7 +18,7 @@ mod tests;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use rmpi_btl::{Body, Header};
-use rmpi_shm::copy::{overwrite, prefetch};
+use rmpi_shm::copy::{overwrite, prefetch, prefetch_to_write};
 
 pub(crate) use geometry::{Geometry, MOST_TRAYS};
 use geometry::{LINE, Mark};
@@ -193,6 +193,11 @@ impl<M: Memory> Channel<M> {
                 return None;
             }
             self.written.bytes = end;
+            // This is a stream. A mark that has to wait for its line would hold up the next body.
+            for ahead in 0..3 {
+                let slot = self.outward.slots + self.geometry.slot(self.written.slots.wrapping_add(ahead));
+                prefetch_to_write(self.memory.read(slot, 0));
+            }
             self.outward.bytes + at
         };
         assert!(len <= self.geometry.longest);

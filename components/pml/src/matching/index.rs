@@ -36,19 +36,19 @@ impl Default for Index {
 }
 
 impl Index {
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.rings == 0
     }
 
     /// The oldest id filed under `pattern`.
-    #[inline]
+    #[inline(always)]
     pub fn first(&self, pattern: Pattern) -> Option<u32> {
         Some(self.find(pattern).1).filter(|&first| first != NONE)
     }
 
     /// Files `id` behind all others with the same pattern.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, pattern: Pattern, id: u32) {
         if id as usize >= self.nodes.len() || self.rings * 4 >= self.buckets.len() {
             self.grow(id);
@@ -66,7 +66,7 @@ impl Index {
     }
 
     /// Removes and returns the oldest id filed under `pattern`.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, pattern: Pattern) -> Option<u32> {
         let (place, first) = self.find(pattern);
         (first != NONE).then(|| {
@@ -76,7 +76,7 @@ impl Index {
     }
 
     /// Removes `id`, which is in the index, and returns its pattern.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: u32) -> Pattern {
         let pattern = self.nodes[id as usize].pattern;
         let (place, first) = self.find(pattern);
@@ -84,7 +84,7 @@ impl Index {
         pattern
     }
 
-    #[inline]
+    #[inline(always)]
     fn bucket(&self, pattern: Pattern) -> usize {
         // Fibonacci hashing spreads runs of tags and of ranks evenly.
         let [context, fields] = pattern.words();
@@ -92,7 +92,7 @@ impl Index {
         (hash >> (self.buckets.len().leading_zeros() + 1)) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, pattern: Pattern) -> (Place, u32) {
         let mut place = Place { bucket: self.bucket(pattern), before: NONE };
         let mut id = self.buckets[place.bucket];
@@ -103,7 +103,7 @@ impl Index {
         (place, id)
     }
 
-    #[inline]
+    #[inline(always)]
     fn unlink(&mut self, place: Place, first: u32, id: u32) {
         let Node { next, previous, chain, .. } = self.nodes[id as usize];
         let heir = if next == id {

@@ -65,7 +65,7 @@ impl Posted {
         Some(id)
     }
 
-    #[inline]
+    #[inline(always)]
     fn file(&mut self, pattern: Pattern, id: u32) {
         if id as usize >= self.age.len() {
             self.age.resize((id as usize + 1).next_power_of_two(), 0);

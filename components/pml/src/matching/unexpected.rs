@@ -73,7 +73,17 @@ impl Unexpected {
         }
     }
 
-    #[inline]
+    /// Removes and returns what [`Unexpected::find`] would.
+    #[inline(always)]
+    pub fn take(&mut self, pattern: Pattern) -> Option<u32> {
+        let (shape, index) = (pattern.shape().index(), &mut self.indexes[pattern.shape().index()]);
+        let popped = if index.is_empty() { None } else { index.pop(pattern) };
+        let id = popped.inspect(|&id| self.nodes[id as usize].filed ^= 1 << shape).or_else(|| self.find(pattern))?;
+        self.remove(id);
+        Some(id)
+    }
+
+    #[inline(always)]
     pub fn remove(&mut self, id: u32) {
         let Node { newer, older, mut filed, .. } = self.nodes[id as usize];
         match self.nodes.get_mut(older as usize) {
