@@ -21,6 +21,7 @@ pub(crate) static COMPONENTS: &[ForeignComponent] = &[
     replaced("pml", &["ucx", "cm", "yalla", "monitoring"], &["ob1"]),
     replaced("coll", &["hcoll", "ucc", "han", "adapt", "xhc", "acoll", "ml"], &["tuned"]),
     replaced("coll", &["cuda", "accelerator", "sync", "ftagree", "monitoring"], &["basic"]),
+    replaced("osc", &["ucx", "portals4", "monitoring"], &["sm", "rdma"]),
     // These only fill Open MPI's gaps, and basic has none.
     ForeignComponent { notice: false, ..replaced("coll", &["self", "libnbc", "inter"], &["basic"]) },
 ];
@@ -33,7 +34,7 @@ const fn ignored(names: &'static [&'static str], notice: &'static str) -> Foreig
 pub(crate) static PARAMS: &[ForeignParam] = &[
     ignored(&["mtl", "mtl_*", "pml_cm_*"], "rmpi reaches every fabric through btl ofi"),
     ignored(&["pml_ucx_*", "osc_ucx_*", "opal_common_ucx_*", "btl_uct_*"], "rmpi does not use UCX"),
-    ignored(&["osc", "io"], "rmpi has no such framework to choose from"),
+    ignored(&["io"], "rmpi has no such framework to choose from"),
     ignored(&["btl_openib_*", "btl_tcp_*"], "see `rmpi-info --param btl ofi`"),
     ignored(&["plm", "plm_*", "ras", "orte_default_hostfile"], "rmpirun starts ranks on this machine only"),
     ignored(&["hwloc_base_binding_policy", "rmaps_base_mapping_policy"], "give rmpirun --bind-to or --map-by"),

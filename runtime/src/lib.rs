@@ -24,5 +24,6 @@ pub mod request;
 pub mod session;
 mod sync;
 pub mod topology;
+pub mod window;
 
 pub use registry::registry;

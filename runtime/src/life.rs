@@ -84,6 +84,7 @@ pub(crate) fn release(together: bool) -> Result<()> {
     let (_transition, engine) = (lock(&TRANSITION), Engine::get()?);
     if USERS.fetch_sub(1, Release) == 1 {
         Outbox::process().close()?;
+        crate::window::close_all();
         engine.drain(together);
         if together {
             engine.close_fabric()?;

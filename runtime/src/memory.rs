@@ -9,6 +9,7 @@ use rmpi_base::{Result, bail, error};
 use rmpi_shm::Block;
 
 use crate::engine::Engine;
+use crate::info::Info;
 use crate::sync::lock;
 
 /// Shorter messages are copied through the rings wherever they lie.
@@ -32,6 +33,14 @@ unsafe impl Send for Allocation {}
 unsafe impl Sync for Allocation {}
 
 static LENT: Mutex<BTreeMap<usize, Allocation>> = Mutex::new(BTreeMap::new());
+
+/// The alignment that `info` asks of new memory.
+pub fn least_alignment(info: Option<&Info>) -> Result<usize> {
+    const KEY: &str = "mpi_minimum_memory_alignment";
+    let Some(text) = info.and_then(|info| info.get(KEY)) else { return Ok(1) };
+    let alignment = text.trim().parse().ok().filter(|alignment: &usize| alignment.is_power_of_two());
+    alignment.ok_or_else(|| error!(InfoValue, "{KEY} is {text:?}, not a power of two"))
+}
 
 impl Allocation {
     /// `len` bytes, aligned to a cache line and to `alignment`.

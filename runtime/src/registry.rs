@@ -33,6 +33,8 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
         &rmpi_coll_basic::COMPONENT,
         &rmpi_coll_tuned::COMPONENT,
         &rmpi_coll_sm::COMPONENT,
+        &rmpi_osc_sm::COMPONENT,
+        &rmpi_osc_rdma::COMPONENT,
     ])
 });
 

@@ -148,6 +148,9 @@ impl State {
     /// Tells the other side that this side's copy has ended.
     pub(crate) fn end_copy(&mut self, index: u32) {
         let request = &mut self.requests[index];
+        if request.stage == Stage::Copying {
+            return self.complete(index, Stage::Sent);
+        }
         let (peer, (len, other)) = (request.peer, request.direct().copying);
         if request.stage == Stage::Sending {
             self.tell(peer, Kind::Written, [other.into(), len as u64]);

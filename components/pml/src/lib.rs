@@ -9,6 +9,7 @@
 //! - A peer holds at most [`Config::credit`] bytes of this process's unmatched data. Past that, only envelopes travel
 //!   ahead, one for each send that is still incomplete, so a posted receive can always match a later message.
 
+mod copy;
 mod inbound;
 mod link;
 mod matching;

@@ -35,6 +35,8 @@ pub(crate) enum Stage {
     /// A send of which nothing has left.
     Queued,
     Sending,
+    /// A copy that belongs to no message.
+    Copying,
     // Complete from here on.
     Sent,
     Received,

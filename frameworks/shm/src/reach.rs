@@ -80,6 +80,11 @@ impl Address {
         Self { at: self.at + bytes, ..self }
     }
 
+    /// The block of the shared heap that holds it, if any, and its position there.
+    pub fn block(self) -> Option<(Extent, usize)> {
+        self.block.map(|block| (block, self.at))
+    }
+
     /// Whether it is on the shared heap.
     pub fn is_shared(self) -> bool {
         self.block.is_some()

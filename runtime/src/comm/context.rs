@@ -40,6 +40,8 @@ impl Context {
     /// The ancestor of the contexts in which groups meet.
     pub(super) const MEETINGS: Self = Self(2 * Self::SELF.0);
     const UNIQUE: Self = Self(3 * Self::SELF.0);
+    /// Carries the one-sided messages of all windows.
+    pub(crate) const WINDOWS: Self = Self(16 * Self::SELF.0);
 
     /// A context that no process but `me` gives, and `me` only once.
     pub(super) fn unique(me: Peer) -> Self {

@@ -21,6 +21,8 @@ const SHORTEST_TICK: Duration = Duration::from_micros(500);
 const LONGEST_TICK: Duration = Duration::from_millis(2);
 /// A fabric accepts connections only while it is polled.
 const PARKED_TICK: Duration = Duration::from_secs(1);
+/// The first one-sided message after a quiet spell waits for one or two of these.
+const LISTENING_TICK: Duration = Duration::from_millis(10);
 const QUIET_TICKS_BEFORE_PARKING: u32 = 16;
 /// How long the helper waits for a peer's next step before it leaves the core to the program again.
 const LINGER: Duration = Duration::from_micros(20);
@@ -99,7 +101,9 @@ fn run() {
     let needed = |lane: &Lane| lane.has_work_in_flight() && SLEEPERS.load(SeqCst) == 0;
     loop {
         let parked = PARKED.load(Relaxed);
-        let timed_out = pause(if parked { PARKED_TICK } else { tick });
+        let rest = if Lane::all().any(|lane| lane.listener.has_windows()) { LISTENING_TICK } else { PARKED_TICK };
+        let timed_out = pause(if parked { rest } else { tick });
+        Lane::all().filter(|_| timed_out).for_each(|lane| lane.listener.tick());
         let due = |lane: &&Lane| needed(lane) || (parked && timed_out);
         let helped = Lane::all().filter(due).filter_map(|lane| onlooker.visit(lane, || help(lane))).any(|moved| moved);
         tick = if helped || parked { SHORTEST_TICK } else { (2 * tick).min(LONGEST_TICK) };

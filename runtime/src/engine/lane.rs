@@ -13,6 +13,7 @@ use rmpi_shm::Doorbell;
 
 use super::biased::{Biased, Guard};
 use super::helper;
+use super::listener::Listener;
 use super::tasks::Tasks;
 use super::transports::Transports;
 
@@ -29,6 +30,7 @@ pub(crate) struct Lane {
     pub index: u32,
     pub doorbell: &'static Doorbell,
     pub tasks: Tasks,
+    pub listener: Listener,
     /// Whether a waiting thread gives up its core at once.
     pub polite: bool,
     /// Counts polls, so that others can tell whether anyone attends to the lane.
@@ -44,6 +46,7 @@ impl Lane {
             pml: Biased::new(pml),
             index: index as u32,
             tasks: Tasks::new(),
+            listener: Listener::default(),
             polite,
             polls: AtomicU32::new(0),
             needs_poll: AtomicBool::new(false),
@@ -73,7 +76,7 @@ impl Lane {
             self.doorbell.ring();
             self.review(pml);
         }
-        moved
+        moved | (self.listener.has_windows() && crate::window::notice(self, pml))
     }
 
     /// Polls the pml and the tasks once. Returns whether anything moved.
@@ -105,7 +108,7 @@ impl Lane {
     }
 
     pub fn has_work_in_flight(&self) -> bool {
-        self.needs_poll.load(Relaxed) || !self.tasks.is_empty()
+        self.needs_poll.load(Relaxed) || !self.tasks.is_empty() || self.listener.is_attentive()
     }
 }
 

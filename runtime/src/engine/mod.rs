@@ -6,6 +6,7 @@ mod biased;
 mod helper;
 mod idle;
 mod lane;
+mod listener;
 mod tasks;
 mod transports;
 
@@ -23,7 +24,7 @@ use rmpi_pml_ob1::Config;
 use rmpi_shm::Node;
 
 pub(crate) use idle::{Idle, poll_once, wait_until};
-pub(crate) use lane::{LANES, Lane, Pml};
+pub(crate) use lane::{LANES, Lane, Pml, or_abort};
 pub use tasks::Affinity;
 pub(crate) use tasks::Task;
 use transports::Transports;

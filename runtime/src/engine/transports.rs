@@ -48,6 +48,11 @@ impl Transports {
         routed!(mut; self, to, btl => btl.send(to, header, body, urgency))
     }
 
+    /// Whether the fabric serves `peer`.
+    pub fn is_far(&self, peer: Peer) -> bool {
+        peer != self.me && !self.sm.as_ref().is_some_and(|sm| sm.reaches(peer))
+    }
+
     /// The transport that serves `peer`, for people.
     pub fn describe(&self, peer: Peer) -> String {
         match (&self.sm, &self.ofi) {

@@ -23,6 +23,7 @@ pub(crate) mod scope {
     pub(crate) use rmpi_runtime::info::Info;
     pub(crate) use rmpi_runtime::op::Op;
     pub(crate) use rmpi_runtime::session::Session;
+    pub(crate) use rmpi_runtime::window::Window;
 
     pub(crate) use super::{attempt, fail, named, no_route, require_active, route_of};
     pub(crate) use crate::abi::{Abi, Kind};

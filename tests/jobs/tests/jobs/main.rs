@@ -6,3 +6,4 @@ mod launch;
 mod local;
 mod p2p;
 mod perf;
+mod window;

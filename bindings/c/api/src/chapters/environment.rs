@@ -3,11 +3,11 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use rmpi_base::{Result, error};
+use rmpi_base::Result;
 use rmpi_runtime::info::Info;
 pub(crate) use rmpi_runtime::life;
 use rmpi_runtime::life::ThreadLevel;
-use rmpi_runtime::memory::Allocation;
+use rmpi_runtime::memory::{Allocation, least_alignment};
 
 use crate::abi::Abi;
 use crate::convert::{Address, choices};
@@ -72,11 +72,7 @@ pub(crate) fn pcontrol(_level: i32) -> Result<()> {
 }
 
 pub(crate) fn alloc_mem(size: usize, info: Option<&std::sync::Arc<Info>>) -> Result<Address> {
-    const KEY: &str = "mpi_minimum_memory_alignment";
-    let alignment = match info.and_then(|info| info.get(KEY)) {
-        Some(text) => text.trim().parse().map_err(|_| error!(InfoValue, "{KEY} is {text:?}, not a number"))?,
-        None => 1,
-    };
+    let alignment = least_alignment(info.map(|info| &**info))?;
     Ok(Allocation::new(size, alignment)?.lend().cast())
 }
 

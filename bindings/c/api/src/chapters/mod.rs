@@ -1,6 +1,7 @@
 //! The bodies of the functions: a module for each file in the table of functions.
 
 pub(crate) mod abi;
+pub(crate) mod access;
 pub(crate) mod attribute;
 pub(crate) mod buffered;
 pub(crate) mod coll;
@@ -19,3 +20,4 @@ pub(crate) mod request;
 pub(crate) mod session;
 pub(crate) mod status;
 pub(crate) mod topology;
+pub(crate) mod window;
