@@ -1,19 +1,26 @@
 //! `rmpirun`, `rmpi-info` and the compiler wrappers.
 //!
 //! [`run`] turns a command line into a list of processes, and `node` runs such a list on one machine: it serves the
-//! ranks' protocol, carries their output and decides how the job ended. Of the runtime, this crate uses only the
+//! ranks' protocol, carries their output and decides how the job ended. `hosts` spreads a job over machines, and
+//! `tree` joins them. Of the runtime, this crate uses only the
 //! registry of components. No process of a job outlives its launcher, and no file is created.
 
 mod events;
+mod failure;
+mod hosts;
 pub mod info;
 mod node;
 mod output;
 pub mod run;
+mod signals;
+mod stdin;
+mod tree;
 pub mod wrapper;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use rmpi_base::{Result, error};
 
@@ -35,8 +42,11 @@ fn print(text: &str) -> Result<()> {
     }
 }
 
+/// In a daemon or a keeper, the name that the user has given its host.
+static HOST_NAME: OnceLock<String> = OnceLock::new();
+
 fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    HOST_NAME.get().cloned().unwrap_or_else(rmpi_boot::host_name)
 }
 
 const VERSION: &str = concat!("rmpi ", env!("CARGO_PKG_VERSION"));

@@ -36,7 +36,7 @@ pub(crate) static PARAMS: &[ForeignParam] = &[
     ignored(&["pml_ucx_*", "osc_ucx_*", "opal_common_ucx_*", "btl_uct_*"], "rmpi does not use UCX"),
     ignored(&["io"], "rmpi has no such framework to choose from"),
     ignored(&["btl_openib_*", "btl_tcp_*"], "see `rmpi-info --param btl ofi`"),
-    ignored(&["plm", "plm_*", "ras", "orte_default_hostfile"], "rmpirun starts ranks on this machine only"),
+    ignored(&["plm_*", "ras", "orte_default_hostfile"], "see `rmpirun --help` and `rmpi-info --param plm all`"),
     ignored(&["hwloc_base_binding_policy", "rmaps_base_mapping_policy"], "give rmpirun --bind-to or --map-by"),
     ignored(&["mpi_show_mca_params"], "rmpi-info shows the values and their sources"),
     // What these turn off or allow, rmpi never does or always allows.

@@ -22,10 +22,17 @@ pub(crate) static LANE_COUNT: Param<usize> = Param::new(
 .range(0, LANES as _);
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
-    params: vec![&YIELD_WHEN_IDLE, &LANE_COUNT],
+    params: vec![
+        &YIELD_WHEN_IDLE,
+        &LANE_COUNT,
+        &rmpi_boot_rmpirun::params::DEGREE,
+        &rmpi_boot_rmpirun::params::TIMEOUT,
+    ],
     foreign_components: foreign::COMPONENTS,
     foreign_params: foreign::PARAMS,
     ..Registry::new(&[
+        &rmpi_boot_rmpirun::params::SSH,
+        &rmpi_boot_rmpirun::params::SLURM,
         &rmpi_btl_self::COMPONENT,
         &rmpi_btl_sm::COMPONENT,
         &rmpi_btl_ofi::COMPONENT,

@@ -4,6 +4,7 @@
 //! live process at a time. This crate calls only the boot framework and the kernel, starts no thread, and leaves no
 //! descriptor to a program that the rank executes.
 
+pub mod params;
 pub mod wire;
 
 use std::io::{self, Write};
@@ -14,8 +15,9 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::{env, fmt};
 
 use rmpi_base::{Error, Peer, Result, bail, error};
+use rmpi_boot::frame::{self, Inbox};
 use rmpi_boot::{Boot, JOB_VARIABLE, Job, Neighbour};
-use wire::{Inbox, Reply, Request, VALUE_LIMIT, Welcome};
+use wire::{Reply, Request, VALUE_LIMIT, Welcome};
 
 /// Joins the job of the `rmpirun` that started this process. A program that a rank has started is no rank.
 pub fn connect() -> Result<Option<Box<dyn Boot>>> {
@@ -28,17 +30,26 @@ pub fn connect() -> Result<Option<Box<dyn Boot>>> {
     let socket = socket.map_err(|cause| {
         error!(Other, "rank {rank} cannot reach rmpirun, which has ended or is in another network namespace: {cause}")
     })?;
-    wire::send(socket.as_fd(), &Request::Hello { version: wire::VERSION, rank }, None).map_err(lost)?;
+    frame::send(socket.as_fd(), &Request::Hello { version: wire::VERSION, rank }, None).map_err(lost)?;
     let mut inbox = Inbox::default();
     let Reply::Welcome(welcome) = inbox.receive(socket.as_fd(), true).map_err(lost)? else { return Ok(None) };
     let Some(memory) = inbox.file.take() else {
         bail!(Other, "no descriptor is left for the job's shared memory: raise `ulimit -n`");
     };
-    let Welcome { node_of, neighbours, node_cpus, numa_nodes, app, universe, secret } = welcome;
+    let Welcome { map, neighbours, node_cpus, numa_nodes, app, universe, secret } = welcome;
     let neighbours = neighbours.into_iter().map(|(peer, at)| Neighbour { peer: Peer(peer), locality: at.into() });
     let neighbours = neighbours.collect();
     Ok(Some(Box::new(Client {
-        job: Job { me: Peer(rank), node_of, neighbours, node_cpus, numa_nodes, app, universe, secret },
+        job: Job {
+            me: Peer(rank),
+            node_of: map.nodes().collect(),
+            neighbours,
+            node_cpus,
+            numa_nodes,
+            app,
+            universe,
+            secret,
+        },
         memory,
         socket,
         sending: Mutex::default(),
@@ -79,7 +90,7 @@ struct Client {
 impl Client {
     fn send(&self, request: &Request) -> Result<()> {
         let _sending = lock(&self.sending);
-        wire::send(self.socket.as_fd(), request, None).map_err(lost)
+        frame::send(self.socket.as_fd(), request, None).map_err(lost)
     }
 
     fn ask<T>(&self, request: &Request, answer: impl Fn(&mut Replies) -> Option<T>) -> Result<T> {

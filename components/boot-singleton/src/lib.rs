@@ -11,8 +11,6 @@ use std::{env, mem};
 
 use rmpi_base::{Peer, Result, bail, error};
 use rmpi_boot::{Boot, JOB_VARIABLE, Job, Locality, Neighbour};
-use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::rand::{GetRandomFlags, getrandom};
 
 /// A variable, the least value at which it shows that there are several tasks, and who sets it.
 const OTHER_LAUNCHERS: &[(&str, u64, &str)] = &[
@@ -32,9 +30,7 @@ const OTHER_LAUNCHERS: &[(&str, u64, &str)] = &[
 pub fn connect() -> Result<Option<Box<dyn Boot>>> {
     check_alone(|name| env::var(name).ok())?;
     let failed = |cause| error!(Other, "cannot start a job of one rank: {cause}");
-    let mut secret = [0; 16];
-    getrandom(&mut secret, GetRandomFlags::empty()).map_err(failed)?;
-    let memory = memfd_create("rmpi", MemfdFlags::CLOEXEC).map_err(failed)?;
+    let (secret, memory) = (rmpi_boot::random().map_err(failed)?, rmpi_boot::node_memory().map_err(failed)?);
     let node_cpus = rmpi_boot::usable_cpus();
     let job = Job {
         me: Peer(0),
@@ -57,9 +53,10 @@ fn check_alone(variable: impl Fn(&str) -> Option<String>) -> Result<()> {
     let allocation = variable("SLURM_STEP_NUM_TASKS").is_some() || variable("ENVIRONMENT").as_deref() == Some("BATCH");
     let sized = ["OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "PMI_SIZE"].iter().any(|it| variable(it).is_some());
     let refuse = |launcher: &str, evidence: String| {
+        let option = if launcher.contains("srun") { "give srun --mpi=pmix or --mpi=pmi2, or " } else { "" };
         bail!(
             Other,
-            "{launcher} started this process ({evidence}), and rmpi cannot join its job: start it with rmpirun"
+            "{launcher} started this process ({evidence}) and offers no way to join its job: {option}start it with rmpirun"
         )
     };
     for &(name, least, launcher) in OTHER_LAUNCHERS {
@@ -99,7 +96,7 @@ impl Boot for Singleton {
         &self.job
     }
 
-    fn is_singleton(&self) -> bool {
+    fn speaks_for_job(&self) -> bool {
         true
     }
 
@@ -129,8 +126,7 @@ impl Boot for Singleton {
 
     fn abort(&self, code: i32, cause: &str) -> ! {
         rmpi_boot::flush_output();
-        let host = rustix::system::uname();
-        _ = writeln!(io::stderr(), "rmpi: rank 0 on {}: {cause}", host.nodename().to_string_lossy());
+        _ = writeln!(io::stderr(), "rmpi: rank 0 on {}: {cause}", rmpi_boot::host_name());
         rmpi_boot::exit_now(rmpi_boot::abort_status(code))
     }
 }

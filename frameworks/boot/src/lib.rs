@@ -3,12 +3,16 @@
 //! A boot component tells a rank who it is, lets ranks exchange a few bytes before any transport works, and hands out
 //! the memory that the ranks of a node share. This crate names no component.
 
+pub mod frame;
+mod map;
 mod process;
 
 use std::os::fd::BorrowedFd;
 
-pub use process::{abort_status, exit_now, flush_output, numa_nodes, usable_cpus};
+pub use map::{Block, NodeMap};
+pub use process::{abort_status, exit_now, flush_output, host_name, node_memory, numa_nodes, random, usable_cpus};
 use rmpi_base::{Peer, Result, bail};
+use serde::{Deserialize, Serialize};
 
 /// The variable by which rmpi's launcher tells a rank where to call. Where it is set, the variables of other
 /// launchers describe some ancestor, not this process.
@@ -25,9 +29,9 @@ pub fn start(components: &[Connect]) -> Result<Box<dyn Boot>> {
     }
 }
 
-/// Where a rank runs. Each field is hwloc's logical index of the object that holds all of the rank's CPUs, or `None`
-/// where they span several.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Where a rank runs. Each field is a number that tells the object that holds all of the rank's CPUs from the node's
+/// others, or `None` where the CPUs span several.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Locality {
     /// The socket.
     pub package: Option<u32>,
@@ -110,8 +114,8 @@ pub trait Boot: Send + Sync {
     /// The job.
     fn job(&self) -> &Job;
 
-    /// Whether no launcher stands behind this rank, so that it must itself print what is said once per job.
-    fn is_singleton(&self) -> bool {
+    /// Whether this rank must print what is said once per job, since its launcher does not.
+    fn speaks_for_job(&self) -> bool {
         false
     }
 

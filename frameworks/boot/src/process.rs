@@ -1,6 +1,27 @@
 //! What every boot component needs to know of its process, and how it ends it.
 
-use std::{fs, thread};
+use std::os::fd::OwnedFd;
+use std::{fs, io, thread};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+/// The kernel's name for this machine.
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Bytes that nobody can guess.
+pub fn random() -> io::Result<[u8; 16]> {
+    let mut bytes = [0; 16];
+    getrandom(&mut bytes, GetRandomFlags::empty())?;
+    Ok(bytes)
+}
+
+/// An empty file without a name, for the ranks of a node to share.
+pub fn node_memory() -> io::Result<OwnedFd> {
+    Ok(memfd_create("rmpi", MemfdFlags::CLOEXEC)?)
+}
 
 /// The CPUs that this process may use, by mask, cpuset and quota.
 pub fn usable_cpus() -> usize {

@@ -162,10 +162,15 @@ impl Topology {
     pub fn list(&self, share: Range<usize>) -> String {
         let mut numbers: Vec<_> = self.cpus[share].iter().map(|cpu| cpu.number).collect();
         numbers.sort_unstable();
-        let runs = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => run[0].to_string(),
-        });
-        runs.collect::<Vec<_>>().join(",")
+        ranges(&numbers)
     }
+}
+
+/// Ascending `numbers`, as in `0-3,8`.
+pub fn ranges(numbers: &[usize]) -> String {
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    runs.collect::<Vec<_>>().join(",")
 }

@@ -4,17 +4,13 @@
 //! stalls holds back the ranks that write, and nothing else.
 
 mod descendants;
-mod exchange;
 mod server;
-mod signals;
 mod spawn;
 mod start;
-mod stdin;
 mod supervisor;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -22,16 +18,20 @@ use rmpi_boot::Locality;
 use rustix::thread::CpuSet;
 pub use supervisor::run;
 
+use crate::failure::Failure;
 use crate::output::Style;
+use crate::tree::Layout;
 
 /// What a node is to run.
 pub struct Plan {
-    pub programs: Vec<Program>,
-    /// One for each rank.
+    /// Those of the job's programs that run here, by their number.
+    pub programs: BTreeMap<usize, Program>,
+    pub layout: Layout,
+    pub secret: [u8; 16],
+    /// One for each rank of this node, in ascending order.
     pub seats: Vec<Seat>,
     pub node_cpus: usize,
     pub numa_nodes: usize,
-    pub universe: u32,
     /// The rank that reads standard input.
     pub stdin: Option<u32>,
     pub style: Style,
@@ -49,35 +49,8 @@ pub struct Program {
 
 /// What a rank runs, and where.
 pub struct Seat {
+    pub rank: u32,
     pub app: usize,
     pub mask: Option<CpuSet>,
     pub locality: Locality,
-}
-
-/// Why a job failed.
-#[derive(Debug)]
-pub struct Failure {
-    /// The exit status, never 0.
-    pub status: u8,
-    /// The line for the user; empty where a shell would be silent too.
-    pub cause: String,
-}
-
-impl Failure {
-    fn of_rank(rank: u32, status: u8, what: impl std::fmt::Display) -> Self {
-        Self { status, cause: format!("rank {rank} on {}{what}", crate::host_name()) }
-    }
-}
-
-impl<E: Into<io::Error>> From<E> for Failure {
-    /// A system call of the launcher's own has failed.
-    fn from(error: E) -> Self {
-        let error = error.into();
-        let limit = match error.raw_os_error() {
-            Some(libc::EMFILE) => "; raise `ulimit -n`",
-            Some(libc::EAGAIN) => "; raise `ulimit -u` or the container's limit on processes",
-            _ => "",
-        };
-        Self { status: 1, cause: format!("cannot run the job on {}: {error}{limit}", crate::host_name()) }
-    }
 }

@@ -7,15 +7,14 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
-use rmpi_boot_rmpirun::wire::{self, Inbox, Reply, Request, Welcome};
-use rustix::fs::{MemfdFlags, memfd_create};
+use rmpi_boot::frame::{self, Inbox};
+use rmpi_boot_rmpirun::wire::{self, Reply, Request, Welcome};
 use rustix::net::sockopt::socket_peercred;
 use rustix::process::{Pid, geteuid, test_kill_process};
-use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::exchange::Exchange;
 use super::{Failure, Plan};
 use crate::say;
+use crate::tree::{Batch, Exchange, Name};
 
 struct Connection {
     socket: UnixStream,
@@ -40,8 +39,8 @@ pub struct Server {
     pub name: String,
     listener: UnixListener,
     connections: BTreeMap<RawFd, Connection>,
-    members: Vec<Member>,
-    exchange: Exchange,
+    members: BTreeMap<u32, Member>,
+    pub exchange: Exchange,
     welcome: Welcome,
     /// The memory for the ranks' nth programs, and how many ranks have yet to fetch it.
     memories: BTreeMap<u32, (OwnedFd, usize)>,
@@ -50,31 +49,29 @@ pub struct Server {
     told_of_child: bool,
 }
 
-fn random() -> io::Result<[u8; 16]> {
-    let mut bytes = [0; 16];
-    getrandom(&mut bytes, GetRandomFlags::empty())?;
-    Ok(bytes)
-}
-
 impl Server {
     pub fn new(plan: &Plan) -> io::Result<Self> {
-        let name = format!("rmpi-{:032x}", u128::from_ne_bytes(random()?));
+        let name = format!("rmpi-{:032x}", u128::from_ne_bytes(rmpi_boot::random()?));
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
         let welcome = Welcome {
-            node_of: vec![0; plan.seats.len()],
-            neighbours: (0..).zip(plan.seats.iter().map(|seat| seat.locality.into())).collect(),
+            map: plan.layout.map.clone(),
+            neighbours: plan.seats.iter().map(|seat| (seat.rank, seat.locality.into())).collect(),
             node_cpus: plan.node_cpus,
             numa_nodes: plan.numa_nodes,
             app: 0,
-            universe: plan.universe,
-            secret: random()?,
+            universe: plan.layout.universe,
+            secret: plan.secret,
         };
         Ok(Self {
             name,
             listener,
             connections: BTreeMap::new(),
-            members: plan.seats.iter().map(|seat| Member { app: seat.app as u32, ..Member::default() }).collect(),
+            members: plan
+                .seats
+                .iter()
+                .map(|seat| (seat.rank, Member { app: seat.app as u32, ..Member::default() }))
+                .collect(),
             exchange: Exchange::new(plan.seats.len()),
             welcome,
             memories: BTreeMap::new(),
@@ -114,32 +111,44 @@ impl Server {
 
     /// Notes that the process of `rank` has ended, after reading its last words.
     pub fn retire(&mut self, rank: u32) -> Result<Member, Failure> {
-        self.members[rank as usize].ended = true;
-        self.members[rank as usize].holder.map_or(Ok(()), |holder| self.serve(holder))?;
-        Ok(self.members[rank as usize].clone())
+        self.member(rank).ended = true;
+        self.member(rank).holder.map_or(Ok(()), |holder| self.serve(holder))?;
+        Ok(self.member(rank).clone())
     }
 
-    /// A rank that waits for all the others.
-    pub fn waiter(&self) -> Option<usize> {
-        self.exchange.waiter()
+    /// All ranks of the job have reached the fence.
+    pub fn release(&mut self, least: u32) {
+        self.exchange.pass();
+        let holders = self.members.values().filter_map(|member| member.holder);
+        holders.for_each(|holder| self.reply(holder, &Reply::Fenced(least), None));
+    }
+
+    /// Answers the ranks that have asked for `name`.
+    pub fn deliver(&mut self, name: &Name, value: Option<Vec<u8>>) {
+        let (askers, reply) = (self.exchange.learn(name, &value), Reply::Value(value));
+        askers.iter().filter_map(|rank| self.members[rank].holder).for_each(|holder| self.reply(holder, &reply, None));
+    }
+
+    fn member(&mut self, rank: u32) -> &mut Member {
+        self.members.entry(rank).or_default()
     }
 
     fn greet(&mut self, id: RawFd, version: u32, rank: u32) -> Result<(), Failure> {
         if version != wire::VERSION {
             return Err(Failure::of_rank(rank, 1, " uses another release of rmpi: start it with that one's rmpirun"));
         }
-        if rank as usize >= self.members.len() {
+        if !self.members.contains_key(&rank) {
             self.close(id);
             return Ok(());
         }
-        if let Some(holder) = self.members[rank as usize].holder {
+        if let Some(holder) = self.member(rank).holder {
             self.serve(holder)?;
             // A forked child may keep the socket of a program that has ended.
             if self.connections.get(&holder).is_some_and(|it| test_kill_process(it.pid).is_err()) {
                 self.close(holder);
             }
         }
-        let member = &mut self.members[rank as usize];
+        let member = self.member(rank);
         if member.ended && member.joined == 0 {
             return Err(Failure::of_rank(rank, 1, " ended before its MPI program began; a wrapper must wait for it"));
         }
@@ -154,14 +163,14 @@ impl Server {
         if member.active {
             return Err(unfinished(rank));
         }
-        let round = member.joined;
+        let (round, app) = (member.joined, member.app);
         (member.holder, member.joined) = (Some(id), round + 1);
-        let welcome = Reply::Welcome(Welcome { app: member.app, ..self.welcome.clone() });
-        self.exchange.forget(rank);
+        let welcome = Reply::Welcome(Welcome { app, ..self.welcome.clone() });
+        self.exchange.batch.forgotten.extend((round > 0).then_some(rank));
         self.connections.entry(id).and_modify(|connection| connection.rank = Some(rank));
         let (memory, takers) = match self.memories.entry(round) {
             Entry::Occupied(entry) => entry.remove(),
-            Entry::Vacant(_) => (memfd_create("rmpi", MemfdFlags::CLOEXEC)?, self.members.len()),
+            Entry::Vacant(_) => (rmpi_boot::node_memory()?, self.members.len()),
         };
         self.reply(id, &welcome, Some(memory.as_fd()));
         if takers > 1 {
@@ -173,14 +182,15 @@ impl Server {
     fn handle(&mut self, id: RawFd, rank: u32, request: Request) -> Result<(), Failure> {
         match request {
             Request::Hello { .. } => self.close(id),
-            Request::Publish { key, value } => self.exchange.publish(rank, key, value),
-            Request::Lookup { peer, key } => self.reply(id, &Reply::Value(self.exchange.lookup(peer, &key)), None),
-            Request::Active(active) => self.members[rank as usize].active = active,
+            Request::Publish { key, value } => self.exchange.batch.values.push(((rank, key), value)),
+            Request::Lookup { peer, key } => {
+                let known = self.exchange.lookup(rank, &(peer, key));
+                known.into_iter().for_each(|value| self.reply(id, &Reply::Value(value), None));
+            }
+            Request::Active(active) => self.member(rank).active = active,
             Request::Fence { vote } => {
-                if let Some(least) = self.exchange.arrive(rank, vote) {
-                    let holders = self.members.iter().filter_map(|member| member.holder);
-                    holders.for_each(|holder| self.reply(holder, &Reply::Fenced(least), None));
-                }
+                self.exchange.announce(rank);
+                self.exchange.arrive(rank, Batch { vote: Some(vote), ..Batch::default() });
             }
             Request::Abort { code, cause } => {
                 return Err(Failure::of_rank(rank, rmpi_boot::abort_status(code), format_args!(": {cause}")));
@@ -192,15 +202,16 @@ impl Server {
     /// A rank awaits at most two replies, which its socket has room for. If it has gone, reading will tell.
     fn reply(&self, id: RawFd, reply: &Reply, file: Option<BorrowedFd>) {
         if let Some(connection) = self.connections.get(&id) {
-            _ = wire::send(connection.socket.as_fd(), reply, file);
+            _ = frame::send(connection.socket.as_fd(), reply, file);
         }
     }
 
     fn close(&mut self, id: RawFd) {
         if let Some(rank) = self.connections.remove(&id).and_then(|connection| connection.rank) {
-            let member = &mut self.members[rank as usize];
+            let member = self.member(rank);
             member.holder = None;
-            self.lost = self.lost.or(member.active.then_some(rank));
+            let lost = member.active.then_some(rank);
+            self.lost = self.lost.or(lost);
         }
     }
 }

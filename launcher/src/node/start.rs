@@ -1,5 +1,6 @@
 //! Starts the ranks, each with its environment and streams.
 
+use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -10,9 +11,9 @@ use rmpi_boot::JOB_VARIABLE;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::spawn::{Launch, Process};
-use super::stdin::Input;
 use super::{Failure, Plan, Program};
 use crate::output::Streams;
+use crate::stdin::Input;
 
 /// Two streams, two ends of a lifeline and a socket.
 const DESCRIPTORS_PER_RANK: u64 = 5;
@@ -32,15 +33,16 @@ pub fn reserve_descriptors(size: usize) -> Result<Rlimit, Failure> {
     Ok(limit)
 }
 
-fn rank_variables(plan: &Plan, socket: &str, rank: u32) -> [(&'static str, String); 7] {
+fn rank_variables(plan: &Plan, socket: &str, position: usize) -> [(&'static str, String); 7] {
+    let rank = plan.seats[position].rank;
     [
         (JOB_VARIABLE, format!("{socket}:{rank}")),
         ("OMPI_COMM_WORLD_RANK", rank.to_string()),
-        ("OMPI_COMM_WORLD_LOCAL_RANK", rank.to_string()),
-        ("OMPI_COMM_WORLD_NODE_RANK", rank.to_string()),
-        ("OMPI_COMM_WORLD_SIZE", plan.seats.len().to_string()),
+        ("OMPI_COMM_WORLD_LOCAL_RANK", position.to_string()),
+        ("OMPI_COMM_WORLD_NODE_RANK", position.to_string()),
+        ("OMPI_COMM_WORLD_SIZE", plan.layout.counts.iter().sum::<usize>().to_string()),
         ("OMPI_COMM_WORLD_LOCAL_SIZE", plan.seats.len().to_string()),
-        ("OMPI_UNIVERSE_SIZE", plan.universe.to_string()),
+        ("OMPI_UNIVERSE_SIZE", plan.layout.universe.to_string()),
     ]
 }
 
@@ -63,7 +65,7 @@ struct Image {
 impl Image {
     fn new(program: &Program, per_rank: &[(&str, String)]) -> Result<Self, Failure> {
         let Some(path) = &program.path else {
-            let cause = format!("cannot find the program {}", program.arguments[0].display());
+            let cause = format!("cannot find the program {} on {}", program.arguments[0].display(), crate::host_name());
             return Err(Failure { status: 127, cause });
         };
         let inherited = program.environment.iter().filter(|(name, _)| !per_rank.iter().any(|own| *name == own.0));
@@ -85,13 +87,14 @@ pub fn ranks(
     streams: &mut Streams,
 ) -> Result<Vec<Process>, Failure> {
     let per_rank = rank_variables(plan, socket, 0);
-    let images = plan.programs.iter().map(|program| Image::new(program, &per_rank)).collect::<Result<Vec<_>, _>>()?;
+    let images = plan.programs.iter().map(|(app, program)| Ok((app, Image::new(program, &per_rank)?)));
+    let images = images.collect::<Result<BTreeMap<_, _>, Failure>>()?;
     let nothing = File::open("/dev/null")?;
     let input = plan.stdin.map(|_| Input::open()).transpose()?;
     let mut processes = Vec::new();
-    for (rank, seat) in (0..).zip(&plan.seats) {
-        let image = &images[seat.app];
-        let own = rank_variables(plan, socket, rank).into_iter().map(assignment).collect::<io::Result<Vec<_>>>()?;
+    for (position, seat) in plan.seats.iter().enumerate() {
+        let (rank, image) = (seat.rank, &images[&seat.app]);
+        let own = rank_variables(plan, socket, position).into_iter().map(assignment).collect::<io::Result<Vec<_>>>()?;
         let [out, err] = streams.open(rank)?;
         let input = input.as_ref().filter(|_| plan.stdin == Some(rank)).map_or(nothing.as_fd(), Input::as_fd);
         let launch = Launch {
@@ -110,7 +113,7 @@ pub fn ranks(
                 (_, Some(libc::ENOEXEC)) => "; a script needs a #! line",
                 _ => "",
             };
-            let name = plan.programs[seat.app].arguments[0].display();
+            let name = plan.programs[&seat.app].arguments[0].display();
             Failure::of_rank(rank, 126, format_args!(" cannot run {name}: {error}{hint}"))
         })?);
     }

@@ -9,22 +9,23 @@ use rustix::event::epoll;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
 use super::server::{Server, unfinished};
-use super::signals::{Signals, describe};
 use super::spawn::Process;
 use super::{Failure, Plan, descendants, start};
 use crate::events::{self, watch};
 use crate::output::{Forwarder, Streams};
 use crate::say;
+use crate::signals::{Signals, describe};
+use crate::tree::{Down, Link, Top, Up};
 
 /// How long each step of ending a job waits for the processes to go.
 const GRACE: Duration = Duration::from_secs(1);
 /// How long a wrapper has to pass on the status of a program that has ended.
 const WRAPPER_GRACE: Duration = Duration::from_millis(500);
-const TIMEOUT_STATUS: u8 = 110;
 
 const SIGNALS: u64 = u64::MAX;
 const LISTENER: u64 = SIGNALS - 1;
 const OUTPUT: u64 = SIGNALS - 2;
+const LINK: u64 = SIGNALS - 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -38,7 +39,17 @@ enum Phase {
     Done,
 }
 
-struct Supervisor {
+/// Who speaks for the whole job.
+enum Above<'a> {
+    /// This node is all of it.
+    Nobody(Top),
+    Relay(&'a mut Link),
+    /// The relay has gone.
+    Lost,
+}
+
+struct Supervisor<'a> {
+    above: Above<'a>,
     poll: OwnedFd,
     signals: Signals,
     server: Server,
@@ -47,8 +58,8 @@ struct Supervisor {
     /// The rank of each process that has not ended.
     running: BTreeMap<i32, u32>,
     adopting: bool,
-    /// The first rank that ended well. No fence can be passed after that.
-    departed: Option<(u32, bool)>,
+    /// Whether a rank has ended well.
+    departed: bool,
     failure: Option<Failure>,
     /// Whether the job was ended from outside, so that a reader who has stalled is not waited for.
     hurried: bool,
@@ -59,8 +70,8 @@ struct Supervisor {
     timeout: Option<(Instant, Duration)>,
 }
 
-/// Runs the plan to its end. The calling thread must be the only one.
-pub fn run(plan: Plan) -> Result<(), Failure> {
+/// Runs the plan to its end, as the part of a larger job if there is a `link`. The calling thread must be the only one.
+pub fn run(plan: Plan, link: Option<&mut Link>) -> Result<(), Failure> {
     let descriptor_limit = start::reserve_descriptors(plan.seats.len())?;
     let signals = Signals::watch()?;
     let adopting = descendants::adopt_orphans();
@@ -73,15 +84,21 @@ pub fn run(plan: Plan) -> Result<(), Failure> {
     watch(&poll, &signals, SIGNALS)?;
     watch(&poll, server.listener(), LISTENER)?;
     watch(&poll, &output, OUTPUT)?;
+    link.iter().try_for_each(|link| watch(&poll, link, LINK))?;
     let mut supervisor = Supervisor {
+        above: link.map_or_else(|| Above::Nobody(Top::default()), Above::Relay),
         poll,
         signals,
         server,
         output,
-        running: processes.iter().map(|process| process.pid.as_raw_pid()).zip(0..).collect(),
+        running: processes
+            .iter()
+            .map(|process| process.pid.as_raw_pid())
+            .zip(plan.seats.iter().map(|seat| seat.rank))
+            .collect(),
         processes,
         adopting,
-        departed: None,
+        departed: false,
         failure: None,
         hurried: false,
         stragglers: false,
@@ -89,6 +106,7 @@ pub fn run(plan: Plan) -> Result<(), Failure> {
         deadline: None,
         timeout,
     };
+    supervisor.converse();
     while supervisor.phase != Phase::Done {
         supervisor.step()?;
     }
@@ -98,11 +116,14 @@ pub fn run(plan: Plan) -> Result<(), Failure> {
         }
         return Ok(());
     };
-    let speak = !failure.cause.is_empty() && supervisor.output.clear_line();
-    Err(if speak { failure } else { Failure { cause: String::new(), ..failure } })
+    Err(if matches!(supervisor.above, Above::Nobody(_)) {
+        supervisor.output.make_way_for(failure)
+    } else {
+        Failure::silent(1)
+    })
 }
 
-impl Supervisor {
+impl Supervisor<'_> {
     fn step(&mut self) -> Result<(), Failure> {
         let deadline = self.deadline.into_iter().chain(self.timeout.map(|(at, _)| at)).min();
         for source in events::wait(&self.poll, deadline)? {
@@ -110,12 +131,59 @@ impl Supervisor {
                 SIGNALS => self.signals.take().map_or(Ok(()), |signal| self.on_signal(signal)),
                 LISTENER => self.accept(),
                 OUTPUT => self.on_output_end(),
+                LINK => {
+                    if let Above::Relay(link) = &mut self.above {
+                        link.fill();
+                    }
+                    Ok(())
+                }
                 connection => self.server.serve(connection as RawFd),
             };
             outcome.unwrap_or_else(|failure| self.fail(failure));
         }
+        self.converse();
         self.review();
         Ok(())
+    }
+
+    /// Passes on what concerns the whole job, and acts on the answers.
+    fn converse(&mut self) {
+        for report in std::mem::take(&mut self.server.exchange.reports) {
+            match &mut self.above {
+                Above::Nobody(top) => match top.answer(report) {
+                    Ok(order) => order.into_iter().for_each(|order| self.obey(order)),
+                    Err(failure) => self.fail(failure),
+                },
+                Above::Relay(link) => link.send(&report),
+                Above::Lost => {}
+            }
+        }
+        while let Above::Relay(link) = &mut self.above {
+            match link.take() {
+                Ok(Some(order)) => self.obey(order),
+                Ok(None) => break,
+                Err(_) => {
+                    _ = epoll::delete(&self.poll, &**link);
+                    self.above = Above::Lost;
+                    self.interrupt(Failure::silent(1));
+                }
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Down) {
+        match order {
+            Down::Fenced(least) => self.server.release(least),
+            Down::Value(name, value) => self.server.deliver(&name, value),
+            Down::Signal(signal) => {
+                Signal::from_named_raw(signal).into_iter().for_each(|signal| self.signal_ranks(signal))
+            }
+            Down::End { gently } => {
+                self.failure.get_or_insert(Failure::silent(1));
+                self.advance(if gently { Phase::Lingering } else { Phase::Terminating });
+            }
+            _ => {}
+        }
     }
 
     fn accept(&mut self) -> Result<(), Failure> {
@@ -131,10 +199,7 @@ impl Supervisor {
 
     fn on_output_end(&mut self) -> Result<(), Failure> {
         epoll::delete(&self.poll, self.output.as_fd())?;
-        self.output.join().map_err(|error| match error.kind() {
-            std::io::ErrorKind::BrokenPipe => Failure { status: 128 + libc::SIGPIPE as u8, cause: String::new() },
-            _ => Failure { status: 1, cause: format!("cannot write the job's output: {error}") },
-        })
+        self.output.join()
     }
 
     fn on_signal(&mut self, signal: c_int) -> Result<(), Failure> {
@@ -149,7 +214,7 @@ impl Supervisor {
             }
             // A second Ctrl-C cuts the grace short. A second SIGTERM is often the same one, sent to a group too.
             libc::SIGINT if self.hurried => self.deadline = Some(Instant::now()),
-            _ => self.interrupt(128 + signal as u8, format!("the job was ended by {}", describe(signal))),
+            _ => self.interrupt(Failure::of_signal(signal)),
         }
         Ok(())
     }
@@ -185,14 +250,18 @@ impl Supervisor {
         }
         match status.exit_status().unwrap_or(1) as u8 {
             0 if member.active => return Err(unfinished(rank)),
-            0 => _ = self.departed.get_or_insert((rank, member.joined > 0)),
+            0 if std::mem::replace(&mut self.departed, true) => {}
+            0 => {
+                let how = if member.joined > 0 { " ended" } else { " ended without calling MPI_Init" };
+                self.server.exchange.reports.push(Up::Departed(Failure::of_rank(rank, 1, how).cause));
+            }
             code => {
                 let failure = Failure::of_rank(rank, code, format_args!(" exited with status {code}"));
                 if member.active || member.joined == 0 {
                     return Err(failure);
                 }
                 // The others have finalized too, and may still be writing their results.
-                self.failure.get_or_insert(failure);
+                self.record(failure, true);
                 self.advance(Phase::Lingering);
             }
         }
@@ -203,17 +272,10 @@ impl Supervisor {
     fn review(&mut self) {
         let now = Instant::now();
         if let Some((_, limit)) = self.timeout.take_if(|(at, _)| *at <= now) {
-            self.interrupt(TIMEOUT_STATUS, format!("the job was ended at its time limit of {limit:?}"));
+            self.interrupt(Failure::of_timeout(limit));
         }
-        if self.phase == Phase::Running {
-            if let Some((rank, joined)) = self.departed
-                && let Some(waiter) = self.server.waiter()
-            {
-                let how = if joined { "ended" } else { "ended without calling MPI_Init" };
-                self.fail(Failure::of_rank(rank, 1, format_args!(" {how}, and rank {waiter} waits for it")));
-            } else if self.server.lost.is_some() {
-                self.deadline.get_or_insert(now + WRAPPER_GRACE);
-            }
+        if self.phase == Phase::Running && self.server.lost.is_some() {
+            self.deadline.get_or_insert(now + WRAPPER_GRACE);
         }
         if self.deadline.take_if(|at| *at <= now).is_some() {
             match self.phase {
@@ -239,14 +301,21 @@ impl Supervisor {
         }
     }
 
-    fn fail(&mut self, failure: Failure) {
+    fn record(&mut self, failure: Failure, gently: bool) {
+        if let (None, Above::Relay(link)) = (&self.failure, &mut self.above) {
+            link.send(&Up::Failed { failure: failure.clone(), gently });
+        }
         self.failure.get_or_insert(failure);
+    }
+
+    fn fail(&mut self, failure: Failure) {
+        self.record(failure, false);
         self.advance(Phase::Terminating);
     }
 
-    fn interrupt(&mut self, status: u8, cause: String) {
+    fn interrupt(&mut self, failure: Failure) {
         self.hurried = true;
-        self.fail(Failure { status, cause });
+        self.fail(failure);
         self.deadline.get_or_insert(Instant::now() + GRACE);
     }
 
@@ -283,6 +352,6 @@ impl Supervisor {
     }
 
     fn leaders(&self) -> impl Iterator<Item = Pid> {
-        self.running.values().filter_map(|&rank| Some(self.processes.get(rank as usize)?.pid))
+        self.running.keys().filter_map(|&pid| Pid::from_raw(pid))
     }
 }

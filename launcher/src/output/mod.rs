@@ -1,6 +1,7 @@
 //! Carries the ranks' output to the launcher's own, on a thread that may block in writing.
 
 mod lines;
+mod merge;
 
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -8,13 +9,15 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use lines::Lines;
+pub use merge::merge;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, epoll, eventfd, poll};
 use rustix::io::Errno;
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio::{stderr, stdout};
-use rustix::termios::{self, OptionalActions, OutputModes};
+use rustix::termios::{self, OptionalActions, OutputModes, Winsize};
 
 use crate::events::{self, watch};
+use crate::failure::Failure;
 
 const FINISH: u64 = u64::MAX;
 const CHUNK: usize = 64 << 10;
@@ -26,6 +29,13 @@ const LAST_READS: usize = 256;
 pub struct Style {
     pub tagged: bool,
     pub merged: bool,
+    /// The rows and columns of the terminal that standard output ends up on.
+    pub window: Option<[u16; 2]>,
+}
+
+/// The size of the terminal, if standard output is one.
+pub fn window() -> Option<[u16; 2]> {
+    termios::tcgetwinsize(stdout()).ok().map(|size| [size.ws_row, size.ws_col])
 }
 
 struct Source {
@@ -37,7 +47,7 @@ struct Source {
 /// The ranks' streams, and the files that they go to.
 pub struct Streams {
     tagged: bool,
-    terminal: bool,
+    window: Option<[u16; 2]>,
     /// Standard output, then standard error unless it is the same file.
     sinks: Vec<(BorrowedFd<'static>, Lines)>,
     /// `None` once a source has ended.
@@ -51,14 +61,14 @@ impl Streams {
         if !style.merged && identity(stdout()) != identity(stderr()) {
             sinks.push((stderr(), Lines::default()));
         }
-        Self { tagged: style.tagged, terminal: termios::isatty(stdout()), sinks, sources: Vec::new() }
+        Self { tagged: style.tagged, window: style.window, sinks, sources: Vec::new() }
     }
 
     /// Makes the standard output and error of `rank`.
     pub fn open(&mut self, rank: u32) -> io::Result<[OwnedFd; 2]> {
         let pipe = || io::pipe().map(|(reader, writer)| (reader.into(), writer.into()));
         // C programs buffer whole blocks unless they write to a terminal.
-        let out = self.terminal.then(terminal).and_then(Result::ok).map_or_else(pipe, Ok)?;
+        let out = self.window.map(terminal).and_then(Result::ok).map_or_else(pipe, Ok)?;
         let ends = [(out, 0, "stdout"), (pipe()?, self.sinks.len() - 1, "stderr")];
         Ok(ends.map(|((pipe, writer), sink, name)| {
             let id = self.sinks[sink].1.add(if self.tagged { format!("[1,{rank}]<{name}>: ") } else { String::new() });
@@ -67,8 +77,7 @@ impl Streams {
         }))
     }
 
-    pub fn forward(mut self) -> io::Result<Forwarder> {
-        let (ended, alive) = io::pipe()?;
+    pub fn forward(self) -> io::Result<Forwarder> {
         let finish = eventfd(0, EventfdFlags::CLOEXEC)?;
         let poll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         watch(&poll, &finish, FINISH)?;
@@ -76,8 +85,17 @@ impl Streams {
             rustix::io::ioctl_fionbio(&source.pipe, true)?;
             watch(&poll, &source.pipe, token)?;
         }
+        self.spawn(Some(finish), |streams| streams.pump(poll))
+    }
+
+    fn spawn(
+        mut self,
+        finish: Option<OwnedFd>,
+        work: impl FnOnce(&mut Self) -> io::Result<()> + Send + 'static,
+    ) -> io::Result<Forwarder> {
+        let (ended, alive) = io::pipe()?;
         let thread = thread::Builder::new().spawn(move || {
-            let outcome = self.pump(poll);
+            let outcome = work(&mut self);
             drop(alive);
             // Closing the pipes after a failure would kill their writers, and put the blame on them.
             (outcome, self)
@@ -151,7 +169,7 @@ impl Streams {
 }
 
 /// A pseudo-terminal of the real one's size that changes no byte: the launcher's end and the rank's.
-fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+fn terminal([ws_row, ws_col]: [u16; 2]) -> io::Result<(OwnedFd, OwnedFd)> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let ours = pty::openpt(flags)?;
     pty::unlockpt(&ours)?;
@@ -159,14 +177,14 @@ fn terminal() -> io::Result<(OwnedFd, OwnedFd)> {
     let mut modes = termios::tcgetattr(&theirs)?;
     modes.output_modes.remove(OutputModes::OPOST);
     termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
-    termios::tcsetwinsize(&theirs, termios::tcgetwinsize(stdout())?)?;
+    termios::tcsetwinsize(&theirs, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })?;
     Ok((ours, theirs))
 }
 
 /// The thread that forwards. As a descriptor, it can be read once the thread has ended.
 pub struct Forwarder {
     ended: PipeReader,
-    finish: OwnedFd,
+    finish: Option<OwnedFd>,
     thread: Option<JoinHandle<(io::Result<()>, Streams)>>,
     mid_line: bool,
 }
@@ -174,15 +192,23 @@ pub struct Forwarder {
 impl Forwarder {
     /// Asks the thread to deliver what has been written, and to wait for no more.
     pub fn finish(&self) {
-        _ = rustix::io::write(&self.finish, &1u64.to_ne_bytes());
+        self.finish.iter().for_each(|finish| _ = rustix::io::write(finish, &1u64.to_ne_bytes()));
     }
 
     /// Learns how the thread ended.
-    pub fn join(&mut self) -> io::Result<()> {
+    pub fn join(&mut self) -> Result<(), Failure> {
         let Some(thread) = self.thread.take() else { return Ok(()) };
         let (outcome, streams) = thread.join().map_err(|_| io::Error::other("the output thread panicked"))?;
         self.mid_line = streams.sinks.last().is_some_and(|(_, lines)| lines.mid_line());
-        outcome
+        outcome.map_err(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => Failure::silent(128 + libc::SIGPIPE as u8),
+            _ => Failure { status: 1, cause: format!("cannot write the job's output: {error}") },
+        })
+    }
+
+    /// `failure`, without its line if that cannot be written.
+    pub fn make_way_for(&self, failure: Failure) -> Failure {
+        if !failure.cause.is_empty() && self.clear_line() { failure } else { Failure::silent(failure.status) }
     }
 
     pub fn joined(&self) -> bool {

@@ -12,11 +12,30 @@ use crate::say;
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
-/// Checks the parameters as the ranks will see them, and returns what all programs of the job inherit.
+const OF_THE_HOST: &[&str] = &[
+    "HOST",
+    "HOSTNAME",
+    "DISPLAY",
+    "XAUTHORITY",
+    "SSH_*",
+    "XDG_RUNTIME_DIR",
+    "XDG_SESSION_*",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "KRB5CCNAME",
+    "SLURMD_NODENAME",
+    "SLURM_CPUS_ON_NODE",
+    "SLURM_GPUS_ON_NODE",
+    "SLURM_TOPOLOGY_ADDR",
+];
+
+/// Under Slurm, these name the devices that the job has on one node.
+const OF_THE_NODE: &[&str] = &["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
+
+/// Checks the parameters as the ranks will see them, and returns them and what all programs of the job inherit.
 ///
 /// # Safety
 /// No other thread may be running.
-pub unsafe fn prepare(options: &Options) -> Result<Environment> {
+pub unsafe fn prepare(options: &Options) -> Result<(Settings, Environment)> {
     for (name, value) in &options.environment {
         // SAFETY: the caller is the only thread.
         unsafe { env::set_var(name, value) };
@@ -38,5 +57,22 @@ pub unsafe fn prepare(options: &Options) -> Result<Environment> {
         });
         environment.insert(format!("{ENV_PREFIX}{name}").into(), value.into());
     }
-    Ok(environment)
+    Ok((settings, environment))
+}
+
+/// `environment` with this host's own values of the variables that describe a host, unless a flag names them.
+pub fn localize(options: &Options, mut environment: Environment) -> Environment {
+    let matches = |pattern: &[u8], name: &OsString| {
+        let name = name.as_encoded_bytes();
+        pattern.strip_suffix(b"*").map_or(name == pattern, |prefix| name.starts_with(prefix))
+    };
+    let devices = if env::var_os("SLURMD_NODENAME").is_some() { OF_THE_NODE } else { &[] };
+    let is_own = |name: &OsString| {
+        OF_THE_HOST.iter().chain(devices).any(|pattern| matches(pattern.as_bytes(), name))
+            && !options.exported.iter().any(|pattern| matches(pattern.as_encoded_bytes(), name))
+            && !options.environment.iter().any(|(given, _)| given == name)
+    };
+    environment.retain(|name, _| !is_own(name));
+    environment.extend(env::vars_os().filter(|(name, _)| is_own(name)));
+    environment
 }

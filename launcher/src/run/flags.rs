@@ -9,10 +9,7 @@ use rmpi_mca::suggestion;
 use rmpi_topology::{Binding, Level};
 
 use super::options::{Command, Options};
-use crate::host_name;
-
-/// The most ranks on one node.
-pub const RANK_LIMIT: usize = 8192;
+use crate::hosts::{self, JOB_LIMIT};
 
 type Apply = fn(&mut Options, &[OsString]) -> Result<()>;
 
@@ -36,14 +33,24 @@ macro_rules! flags {
 }
 
 pub static FLAGS: &[Flag] = flags! {
-    "-n" | "-np" | "-c" ("N") => "Run N ranks of this program. The default is one for each core.",
+    "-n" | "-np" | "-c" ("N") => "Run N ranks of this program. The default fills the slots, or the cores.",
         |o, v| o.app.ranks = Some(count(&v[0].to_string_lossy())?);
-    "-N" | "--npernode" | "-ppn" ("N") => "Run N ranks on the node.",
-        |o, v| o.per_node = Some(count(&v[0].to_string_lossy())?);
-    "--host" | "-H" | "-hosts" ("HOST[:SLOTS]") => "Name this machine, and the most ranks that it may run.",
-        |o, v| hosts(o, &v[0].to_string_lossy())?;
-    "--hostfile" | "--machinefile" | "-f" ("FILE") => "Refused: rmpirun starts ranks on this machine only.",
-        |_, _| Err(error!(Arg, "rmpirun starts ranks on this machine only"))?;
+    "-N" | "--npernode" | "-ppn" ("N") => "Run N ranks on each host.",
+        |o, v| o.mapping.per_node = Some(count(&v[0].to_string_lossy())?);
+    "--pernode" => "Run one rank on each host.",
+        |o, _| o.mapping.per_node = Some(1);
+    "--host" | "-H" | "-hosts" ("HOST[:SLOTS],...") => "Use these hosts: for all programs, unless a later one has a list.",
+        |o, v| o.app.hosts.extend(hosts::parse_list(&v[0].to_string_lossy())?);
+    "--hostfile" | "--machinefile" | "-f" ("FILE") => "Use the hosts of FILE, whose lines read `HOST slots=N` or `HOST:N`.",
+        |o, v| hostfile(o, &v[0])?;
+    "--nolocal" => "Run no rank on this machine.",
+        |o, _| o.elsewhere = true;
+    "--rank-by" ("slot|node") => "Number the ranks host after host, or across the hosts in turn.",
+        |o, v| o.mapping.rank_by_node = Some(rank_by(&v[0].to_string_lossy().to_ascii_lowercase())?);
+    "--dry-run" | "--do-not-launch" => "Print the ranks of each host, and start nothing.",
+        |o, _| o.dry_run = true;
+    "-launcher-exec" | "-bootstrap-exec" ("PROGRAM") => "Reach other hosts with PROGRAM: the parameter plm_ssh_agent.",
+        |o, v| o.params.push(("plm_ssh_agent".into(), text(&v[0])?));
     "--mca" | "--gmca" ("NAME", "VALUE") => "Set a parameter; rmpi-info lists them.",
         |o, v| o.params.push((text(&v[0])?, text(&v[1])?));
     "-x" ("NAME[=VALUE]") => "Set a variable: before the first program for all, otherwise for this one.",
@@ -64,10 +71,10 @@ pub static FLAGS: &[Flag] = flags! {
         |o, v| o.cpu_set = ranges(&v[0].to_string_lossy())?;
     "--use-hwthread-cpus" => "Count hardware threads instead of cores.",
         |o, _| o.hardware_threads = true;
-    "--oversubscribe" => "Run more ranks than --host gives slots.",
-        |o, _| o.oversubscribe = Some(true);
-    "--nooversubscribe" => "Refuse more ranks than cores.",
-        |o, _| o.oversubscribe = Some(false);
+    "--oversubscribe" => "Run more ranks than the hosts have slots.",
+        |o, _| o.mapping.oversubscribe = Some(true);
+    "--nooversubscribe" => "Refuse more ranks than slots or cores.",
+        |o, _| o.mapping.oversubscribe = Some(false);
     "--report-bindings" | "--display-map" => "Print the CPUs of each rank.",
         |o, _| o.report_bindings = true;
     "--tag-output" | "-prepend-rank" | "-l" => "Start each line with its rank and stream.",
@@ -80,10 +87,10 @@ pub static FLAGS: &[Flag] = flags! {
         |o, v| o.timeout = seconds(&v[0])?;
     "--allow-run-as-root" | "-genvall" | "-envall" => "Accepted; this is always so.",
         |_, _| {};
-    "--prefix" ("DIR") => "Accepted; only other machines would need it.",
-        |_, _| {};
-    "--prtemca" | "--pmixmca" ("NAME", "VALUE") => "Accepted, with a warning that it has no effect.",
-        |o, v| o.warnings.push(format!("{} has no effect: rmpirun uses neither PRRTE nor PMIx", v[0].display()));
+    "--prefix" ("DIR") => "On other hosts, run DIR/bin/rmpirun instead of this one's path.",
+        |o, v| o.prefix = Some((&v[0]).into());
+    "--prtemca" | "--pmixmca" ("NAME", "VALUE") => "As --mca for the names of plm; others have no effect, and draw a warning.",
+        |o, v| foreign_param(o, text(&v[0])?, text(&v[1])?);
     "--help" | "-h" => "Print this.",
         |o, _| o.instead = Some(Command::Help);
     "--version" | "-V" => "Print the version.",
@@ -119,8 +126,8 @@ fn text(word: &OsStr) -> Result<String> {
 }
 
 fn count(word: &str) -> Result<usize> {
-    let count = word.trim().parse().ok().filter(|count| (1..=RANK_LIMIT).contains(count));
-    count.ok_or_else(|| error!(Arg, "expected a number from 1 to {RANK_LIMIT}, not {word}"))
+    let count = word.trim().parse().ok().filter(|count| (1..=JOB_LIMIT).contains(count));
+    count.ok_or_else(|| error!(Arg, "expected a number from 1 to {JOB_LIMIT}, not {word}"))
 }
 
 fn stdin(word: &str) -> Result<Option<u32>> {
@@ -150,25 +157,34 @@ fn export(options: &mut Options, word: &OsStr) -> Result<()> {
     let list = if options.apps.is_empty() { &mut options.environment } else { &mut options.app.environment };
     match split_assignment(word) {
         (name, Some(value)) => list.push(variable(name, value)?),
-        (name, None) if name.as_bytes().ends_with(b"*") || std::env::var_os(name).is_some() => {}
+        (name, None) if name.as_bytes().ends_with(b"*") || std::env::var_os(name).is_some() => {
+            options.exported.push(name.into())
+        }
         (name, None) => options.warnings.push(format!("-x {}: there is no such variable", name.display())),
     }
     Ok(())
 }
 
-fn hosts(options: &mut Options, list: &str) -> Result<()> {
-    let own = host_name();
-    let names = ["localhost", "127.0.0.1", &own, own.split('.').next().unwrap_or_default()];
-    for entry in list.split(',') {
-        let (host, slots) = entry.split_once(':').map_or((entry, None), |(host, slots)| (host, Some(slots)));
-        if !names.iter().any(|name| name.eq_ignore_ascii_case(host.trim())) {
-            bail!(Arg, "rmpirun starts ranks on this machine ({own}) only, not on {host}");
-        }
-        if slots.is_some() || list.contains(',') {
-            *options.slots.get_or_insert(0) += slots.map_or(Ok(1), count)?;
-        }
+fn hostfile(options: &mut Options, path: &OsStr) -> Result<()> {
+    if options.hostfile.replace(path.into()).is_some_and(|earlier| earlier != path) {
+        bail!(Arg, "a job has one hostfile; give each program its hosts with --host");
     }
     Ok(())
+}
+
+fn foreign_param(options: &mut Options, name: String, value: String) {
+    if name.starts_with("plm") {
+        options.params.push((name, value));
+    } else {
+        options.warnings.push(format!("{name} has no effect: rmpirun uses neither PRRTE nor PMIx"));
+    }
+}
+
+fn rank_by(word: &str) -> Result<bool> {
+    match word {
+        "slot" | "node" => Ok(word == "node"),
+        _ => bail!(Arg, "expected slot or node, not {word}"),
+    }
 }
 
 /// The level called `word`, or `None` if it is one of `others`.
@@ -197,11 +213,17 @@ fn map_by(options: &mut Options, value: &str) -> Result<()> {
     }
     let object = parts.next().filter(|object| !object.is_empty());
     options.policy.map_by = level(object.unwrap_or("slot"), &["slot", "node"])?;
+    options.mapping.patterned = options.policy.per_object.is_some();
+    options.mapping.by_node = object == Some("node") && !options.mapping.patterned;
     for modifier in parts {
         match modifier {
-            "oversubscribe" | "nooversubscribe" => options.oversubscribe = Some(modifier == "oversubscribe"),
+            "oversubscribe" | "nooversubscribe" => options.mapping.oversubscribe = Some(modifier == "oversubscribe"),
             "hwtcpus" | "corecpus" => options.hardware_threads = modifier == "hwtcpus",
-            "span" => {}
+            "nolocal" => options.elsewhere = true,
+            "span" => {
+                (options.mapping.by_node, options.mapping.rank_by_node) =
+                    (true, options.mapping.rank_by_node.or(Some(false)))
+            }
             _ => match modifier.strip_prefix("pe=") {
                 Some(width) => options.policy.width = Some(count(width)?),
                 None => bail!(Arg, "unknown modifier {modifier}"),

@@ -1,18 +1,25 @@
 //! `rmpirun`: from a command line to a finished job.
 
+mod daemon;
 mod environment;
 mod flags;
+mod head;
+mod layout;
 mod options;
 mod plan;
+mod reach;
 
 use std::env;
 use std::process::ExitCode;
 
+use layout::Cluster;
 use options::{Command, Options};
-use rmpi_base::Result;
+use plan::Machine;
+use rmpi_base::{Result, error};
 use rmpi_topology::Topology;
 
-use crate::{VERSION, finish, node, print, say};
+use crate::tree::DAEMON_FLAG;
+use crate::{VERSION, finish, hosts, node, output, print, say};
 
 /// Runs `rmpirun`.
 ///
@@ -24,16 +31,33 @@ pub unsafe fn main() -> ExitCode {
 }
 
 unsafe fn run() -> Result<u8> {
-    let options = match Options::parse(env::args_os().skip(1))? {
+    if env::args_os().skip(1).eq([DAEMON_FLAG]) {
+        return daemon::serve();
+    }
+    let mut options = match Options::parse(env::args_os().skip(1))? {
         Command::Help => return print(&flags::help()).map(|()| 0),
         Command::Version => return print(&format!("rmpirun ({VERSION})\n")).map(|()| 0),
         Command::Run(options) => options,
     };
+    options.style.window = output::window();
     // SAFETY: the caller is the only thread.
-    let environment = unsafe { environment::prepare(&options) }?;
+    let (settings, environment) = unsafe { environment::prepare(&options) }?;
     // SAFETY: as above. The ranks' environment is already taken, so they keep hwloc's plugins.
     unsafe { Topology::skip_plugins() };
-    let Err(failure) = node::run(plan::make(&options, &environment)?) else { return Ok(0) };
+    let (cluster, mut machine) = (Cluster::new(&options)?, Machine::new(&options));
+    if options.dry_run {
+        let layout = cluster.layout(&vec![machine.capacity()?; cluster.hosts.len()])?;
+        return print(&hosts::describe(&cluster.hosts, &layout.map)).map(|()| 0);
+    }
+    let outcome = if cluster.hosts.len() == 1 && cluster.local.is_some() {
+        let layout = cluster.layout(&[if cluster.counts_cores() { machine.capacity()? } else { machine.usable }])?;
+        let secret = rmpi_boot::random().map_err(|cause| error!(Other, "cannot make the job's secret: {cause}"))?;
+        node::run(machine.plan(layout, 0, &environment, secret)?, None)
+    } else {
+        let setup = reach::setup(&options, &settings, environment, &cluster.hosts)?;
+        head::run(&options, setup, cluster.local, &|capacities| cluster.layout(capacities))
+    };
+    let Err(failure) = outcome else { return Ok(0) };
     if !failure.cause.is_empty() {
         say("rmpirun", &failure.cause);
     }

@@ -10,6 +10,7 @@ use rmpi_mca::suggestion;
 use rmpi_topology::Policy;
 
 use super::flags::{self, FLAGS};
+use crate::hosts::{Host, Mapping};
 use crate::output::Style;
 
 #[derive(Debug)]
@@ -23,6 +24,7 @@ pub enum Command {
 #[derive(Debug, Default)]
 pub struct App {
     pub ranks: Option<usize>,
+    pub hosts: Vec<Host>,
     pub environment: Vec<(OsString, OsString)>,
     pub directory: Option<PathBuf>,
     pub path: Option<OsString>,
@@ -31,6 +33,8 @@ pub struct App {
 
 #[derive(Debug, Default)]
 pub struct Options {
+    /// The command line as it was typed.
+    pub words: Vec<OsString>,
     pub apps: Vec<App>,
     /// The program whose flags are being read.
     pub app: App,
@@ -39,10 +43,14 @@ pub struct Options {
     pub environment: Vec<(OsString, OsString)>,
     pub params: Vec<(String, String)>,
     pub policy: Policy,
-    pub per_node: Option<usize>,
-    /// The slots that `--host` states.
-    pub slots: Option<usize>,
-    pub oversubscribe: Option<bool>,
+    pub mapping: Mapping,
+    pub hostfile: Option<PathBuf>,
+    /// Whether this machine is to run no rank.
+    pub elsewhere: bool,
+    pub dry_run: bool,
+    pub prefix: Option<PathBuf>,
+    /// The variables that `-x` names without a value.
+    pub exported: Vec<OsString>,
     pub hardware_threads: bool,
     /// Inclusive ranges of cores.
     pub cpu_set: Vec<(u32, u32)>,
@@ -54,8 +62,9 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Command> {
-        let mut options = Options { stdin: Some(0), ..Options::default() };
+    pub fn parse(words: impl Iterator<Item = OsString>) -> Result<Command> {
+        let mut options = Options { words: words.collect(), stdin: Some(0), ..Options::default() };
+        let mut words = options.words.clone().into_iter();
         if let Some(limit) = env::var_os("MPIEXEC_TIMEOUT").filter(|limit| !limit.is_empty()) {
             options.timeout = flags::seconds(&limit).map_err(|error| error.context("MPIEXEC_TIMEOUT"))?;
         }

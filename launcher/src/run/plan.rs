@@ -1,50 +1,57 @@
 //! From options to the processes that a node is to run.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsStr;
 use std::path::{self, Path, PathBuf};
 
-use rmpi_base::{Result, bail, error};
+use rmpi_base::{Result, error};
 use rmpi_boot::Locality;
 use rmpi_topology::{Binding, Level, Policy, Topology};
 use rustix::fs::{Access, access};
 use rustix::thread::CpuSet;
 
 use super::environment::Environment;
-use super::flags::RANK_LIMIT;
 use super::options::{App, Options};
 use crate::node::{Plan, Program, Seat};
+use crate::tree::Layout;
 use crate::{host_name, say};
 
-pub fn make(options: &Options, environment: &Environment) -> Result<Plan> {
-    let mut machine = Machine { options, topology: None, usable: rmpi_boot::usable_cpus() };
-    let counts = machine.counts()?;
-    let size = counts.iter().sum();
-    if let Some(rank) = options.stdin.filter(|&rank| rank as usize >= size) {
-        bail!(Arg, "--stdin: a job of {size} ranks has no rank {rank}");
-    }
-    let apps = counts.iter().enumerate().flat_map(|(app, &count)| std::iter::repeat_n(app, count));
-    let seats = apps.zip(machine.place(size)?).map(|(app, (mask, locality))| Seat { app, mask, locality });
-    Ok(Plan {
-        programs: options.apps.iter().map(|app| program(app, environment)).collect::<Result<_>>()?,
-        seats: seats.collect(),
-        node_cpus: machine.usable,
-        numa_nodes: machine.topology.as_ref().map_or_else(rmpi_boot::numa_nodes, Topology::numa_nodes),
-        universe: options.slots.unwrap_or(machine.usable).max(size) as u32,
-        stdin: options.stdin,
-        style: options.style,
-        timeout: options.timeout,
-    })
-}
-
-struct Machine<'a> {
+pub struct Machine<'a> {
     options: &'a Options,
     /// Loaded on first need, since that takes as long as starting a rank.
     topology: Option<Topology>,
-    usable: usize,
+    /// The CPUs that ranks may keep busy.
+    pub usable: usize,
 }
 
-impl Machine<'_> {
+impl<'a> Machine<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self { options, topology: None, usable: rmpi_boot::usable_cpus() }
+    }
+
+    /// What this machine runs as `node` of the layout.
+    pub fn plan(&mut self, layout: Layout, node: u32, environment: &Environment, secret: [u8; 16]) -> Result<Plan> {
+        let options = self.options;
+        let apps = layout.counts.iter().enumerate().flat_map(|(app, &count)| std::iter::repeat_n(app, count));
+        let own = (0..).zip(apps).zip(layout.map.nodes()).filter(|&(_, at)| at == node);
+        let (ranks, apps): (Vec<u32>, Vec<_>) = own.map(|(seat, _)| seat).unzip();
+        let seats = ranks.iter().zip(&apps).zip(self.place(&ranks)?);
+        let programs =
+            BTreeSet::from_iter(&apps).into_iter().map(|&app| Ok((app, program(&options.apps[app], environment)?)));
+        Ok(Plan {
+            programs: programs.collect::<Result<_>>()?,
+            seats: seats.map(|((&rank, &app), (mask, locality))| Seat { rank, app, mask, locality }).collect(),
+            layout,
+            secret,
+            node_cpus: self.usable,
+            numa_nodes: self.topology.as_ref().map_or_else(rmpi_boot::numa_nodes, Topology::numa_nodes),
+            stdin: options.stdin,
+            style: options.style,
+            timeout: options.timeout,
+        })
+    }
+
     fn topology(&mut self) -> Result<&Topology> {
         if let Some(topology) = self.topology.take() {
             return Ok(self.topology.insert(topology));
@@ -67,37 +74,18 @@ impl Machine<'_> {
     }
 
     /// The ranks that fill the node.
-    fn slots(&mut self) -> Result<usize> {
-        let Options { policy, slots, .. } = self.options;
+    pub fn capacity(&mut self) -> Result<usize> {
+        let policy = self.options.policy;
         if let Some(each) = policy.per_object {
             return Ok(each * self.topology().map(|it| policy.map_by.map_or(1, |level| it.objects(level).len()))?);
         }
         let unit = self.unit();
         let cores = self.topology()?.objects(unit).len().min(self.usable);
-        Ok(slots.unwrap_or((cores / policy.width.unwrap_or(1)).max(1)))
+        Ok((cores / policy.width.unwrap_or(1)).max(1))
     }
 
-    /// The ranks of each program.
-    fn counts(&mut self) -> Result<Vec<usize>> {
-        let options = self.options;
-        let counts = match (&options.apps[..], options.per_node) {
-            ([App { ranks: None, .. }], Some(ranks)) => vec![ranks],
-            ([App { ranks: None, .. }], None) => vec![self.slots()?],
-            (apps, _) => apps.iter().map(|app| app.ranks.unwrap_or(1)).collect(),
-        };
-        let size: usize = counts.iter().sum();
-        let (limit, reason) = match (options.oversubscribe, options.slots) {
-            (None, Some(slots)) => (slots, "--host gives no more slots; add --oversubscribe"),
-            (Some(false), _) => (self.slots()?, "oversubscription is turned off"),
-            _ => (RANK_LIMIT, "that is rmpirun's limit"),
-        };
-        if size > limit.min(RANK_LIMIT) {
-            bail!(Arg, "cannot run {size} ranks, only {}: {reason}", limit.min(RANK_LIMIT));
-        }
-        Ok(counts)
-    }
-
-    fn place(&mut self, size: usize) -> Result<Vec<(Option<CpuSet>, Locality)>> {
+    fn place(&mut self, ranks: &[u32]) -> Result<Vec<(Option<CpuSet>, Locality)>> {
+        let size = ranks.len();
         let Options { mut policy, ref cpu_set, report_bindings, .. } = *self.options;
         if size == 1 && policy == Policy::default() && cpu_set.is_empty() && !report_bindings {
             return Ok(vec![(None, Locality::default())]);
@@ -112,7 +100,7 @@ impl Machine<'_> {
         let usable = self.usable;
         let topology = self.topology()?;
         let usable = if topology.is_invented() { topology.cpus().len() } else { usable };
-        let shares = topology.place(size, usable, policy)?.into_iter().enumerate();
+        let shares = ranks.iter().zip(topology.place(size, usable, policy)?);
         let seats = shares.map(|(rank, share)| {
             let bound = share.len() < topology.cpus().len() || !cpu_set.is_empty();
             if report_bindings {

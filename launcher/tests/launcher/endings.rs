@@ -9,7 +9,7 @@ use crate::{Run, job, shell};
 
 /// Waits until each process is in one of `states`, as `ps` spells them. One that has gone counts as `Z`.
 #[track_caller]
-fn await_state(pids: &[String], states: &str) {
+pub fn await_state(pids: &[String], states: &str) {
     let state = |pid| fs::read_to_string(format!("/proc/{pid}/stat")).ok()?.rsplit(") ").next()?.chars().next();
     let reached = || pids.iter().all(|pid| states.contains(state(pid).unwrap_or('Z')));
     assert!(!pids.is_empty() && (0..2000).any(|_| reached() || (thread::sleep(Duration::from_millis(10)), false).1));

@@ -31,7 +31,7 @@ fn a_program_without_a_launcher_is_a_job_of_one() {
 
 #[test]
 fn a_task_of_another_launcher_is_never_rank_0_of_1() {
-    shell("SLURM_NTASKS=2 SLURM_PROCID=0 rank hello").run().says(1, &["srun", "rmpirun"]);
+    shell("SLURM_NTASKS=2 SLURM_PROCID=0 rank hello").run().says(1, &["--mpi=pmix", "rmpirun"]);
     shell("PMI_SIZE=4 PMI_RANK=0 rank hello").run().says(1, &["mpiexec", "rmpirun"]);
     assert_eq!(job("-n 2", "rank hello").env("SLURM_STEP_NUM_TASKS", "8").run().lines().len(), 2);
 }

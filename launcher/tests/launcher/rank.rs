@@ -27,7 +27,11 @@ fn take(steps: &str) -> Result<()> {
             ("finalize", _) => boot.fence(0).and_then(|_| boot.set_active(false))?,
             ("hello", _) => println!("{me} of {size} in app {}", job.app),
             ("place", _) => {
-                println!("{:?} crowded={}", job.neighbours[me as usize].locality.pu.is_some(), job.crowded())
+                println!(
+                    "{:?} crowded={}",
+                    job.neighbours[job.local_index(job.me).unwrap()].locality.pu.is_some(),
+                    job.crowded()
+                )
             }
             ("pid", _) => println!("{}", process::id()),
             ("sleep", _) => thread::sleep(Duration::from_secs(100)),
@@ -44,11 +48,12 @@ fn take(steps: &str) -> Result<()> {
                 boot.publish(key, &value(me))?;
                 assert_eq!(boot.lookup(job.me, key)?, None);
                 assert_eq!(boot.fence(100 + size - me)?, 101);
-                memory.write_all_at(&[me as u8], me.into()).unwrap();
+                memory.write_all_at(&[1], me.into()).unwrap();
                 boot.fence(0)?;
                 let (next, mut byte) = ((me + 1) % size, [255]);
-                memory.read_exact_at(&mut byte, next.into()).unwrap();
-                assert_eq!((byte, boot.lookup(Peer(next), key)?), ([next as u8], Some(value(next))));
+                memory.read_at(&mut byte, next.into()).unwrap();
+                assert_eq!(byte == [1], job.local_index(Peer(next)).is_some());
+                assert_eq!(boot.lookup(Peer(next), key)?, Some(value(next)));
             }
             ("overlap", _) => thread::scope(|scope| {
                 scope.spawn(|| (0..200).for_each(|round| assert_eq!(boot.fence(round + me), Ok(round))));

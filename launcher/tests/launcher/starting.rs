@@ -34,7 +34,7 @@ fn bad_command_lines_are_explained() {
         ("--timeout soon true", 2, "seconds"),
         ("-n 2 --stdin 2 true", 2, "no rank 2"),
         ("-H localhost:2 -n 3 true", 2, "--oversubscribe"),
-        ("-H elsewhere.test true", 2, "elsewhere.test"),
+        ("-H elsewhere.test --mca plm_rsh_agent no-such-shell true", 2, "no-such-shell"),
         ("--cpu-set 99999 true", 2, "--cpu-set"),
         ("--wdir /no/such/folder true", 2, "/no/such/folder"),
         ("-n 1 echo early : no-such-program", 127, "no-such-program"),

@@ -50,7 +50,9 @@ pub struct Engine {
 
 /// The line to the launcher, opened on first use.
 pub(crate) fn boot() -> Result<&'static dyn Boot> {
-    let boot = BOOT.get_or_init(|| rmpi_boot::start(&[rmpi_boot_rmpirun::connect, rmpi_boot_singleton::connect]));
+    let boot = BOOT.get_or_init(|| {
+        rmpi_boot::start(&[rmpi_boot_rmpirun::connect, rmpi_boot_pmi::connect, rmpi_boot_singleton::connect])
+    });
     boot.as_deref().map_err(Clone::clone)
 }
 
@@ -77,7 +79,7 @@ impl Engine {
     fn new(threaded: bool) -> Result<Self> {
         let boot = boot()?;
         let (job, settings) = (boot.job(), Settings::load(registry())?);
-        if boot.is_singleton() {
+        if boot.speaks_for_job() {
             settings.warnings().iter().for_each(|warning| eprintln!("rmpi: {warning}"));
         }
         let node: &Node = Box::leak(Box::new(Node::open(boot)?));
