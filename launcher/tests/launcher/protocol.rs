@@ -5,6 +5,8 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::process::Stdio;
 
+use rmpi_boot_rmpirun::wire::VERSION;
+
 use crate::{Run, job, shell};
 
 #[test]
@@ -56,7 +58,9 @@ fn stray_calls_do_no_harm() {
     let (mut launcher, lines) = job("-n 1", "echo $RMPI_JOB; cat; rank init finalize").stdin(Stdio::piped()).start(1);
     let address = SocketAddr::from_abstract_name(lines[0].split(':').next().unwrap()).unwrap();
     let _silent = UnixStream::connect_addr(&address).unwrap();
-    for frame in [&b"GET / HTTP/1.0\r\n"[..], &[1, 0, 0, 0, 99], &[2, 0, 0, 0, 2, 0], &[3, 0, 0, 0, 0, 1, 77]] {
+    for frame in
+        [&b"GET / HTTP/1.0\r\n"[..], &[1, 0, 0, 0, 99], &[2, 0, 0, 0, 2, 0], &[3, 0, 0, 0, 0, VERSION as u8, 77]]
+    {
         let mut socket = UnixStream::connect_addr(&address).unwrap();
         socket.write_all(frame).unwrap();
         assert_eq!(socket.read(&mut [0]).unwrap(), 0);
