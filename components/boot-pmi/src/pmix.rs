@@ -1,6 +1,7 @@
 //! PMIx, through the system's `libpmix`. The layouts and numbers are those of the PMIx standard's ABI.
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::Arc;
 use std::{env, ptr, slice};
 
@@ -13,6 +14,7 @@ const LIBRARY: &str = "libpmix.so.2";
 const WILDCARD: u32 = u32::MAX - 1;
 const GLOBAL: u8 = 3;
 const BOOL: u16 = 1;
+const STRING: u16 = 3;
 const UINT32: u16 = 14;
 const BYTES: u16 = 27;
 
@@ -34,6 +36,7 @@ struct Bytes {
 union Data {
     flag: bool,
     number: u32,
+    text: *mut c_char,
     bytes: Bytes,
     _largest: [usize; 3],
 }
@@ -91,7 +94,7 @@ pub fn connect() -> Result<Option<(Arc<dyn Store>, Identity)>> {
     let (rank, size) = (pmix.me.rank, pmix.number(WILDCARD, "pmix.job.size")?);
     let identity = Identity {
         rank,
-        node_of: (0..size).map(|rank| pmix.number(rank, "pmix.nodeid")).collect::<Result<_>>()?,
+        node_of: pmix.nodes(size)?,
         app: pmix.number(rank, "pmix.appnum").unwrap_or(0),
         universe: pmix.number(WILDCARD, "pmix.univ.size").unwrap_or(0),
     };
@@ -130,6 +133,21 @@ impl Pmix {
             bail!(Other, "the launcher gives {key} as PMIx's type {}, not {kind}", value.kind);
         }
         Ok(value.data)
+    }
+
+    /// Open MPI 4 numbers only the local node, so the names of the hosts are the second choice.
+    fn nodes(&self, size: u32) -> Result<Vec<u32>> {
+        let mut hosts = HashMap::new();
+        let by_name = |rank| {
+            let data = self.fetch(rank, "pmix.hname", STRING)?;
+            // SAFETY: the kind says which field is set, and the string comes from malloc.
+            let name = unsafe {
+                (!data.text.is_null()).then(|| (CStr::from_ptr(data.text).to_owned(), libc::free(data.text.cast())).0)
+            };
+            Ok(*hosts.entry(name).or_insert(rank))
+        };
+        let numbers: Result<_> = (0..size).map(|rank| self.number(rank, "pmix.nodeid")).collect();
+        numbers.or_else(|_| (0..size).map(by_name).collect())
     }
 
     fn number(&self, rank: u32, key: &str) -> Result<u32> {
