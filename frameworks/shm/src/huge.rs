@@ -2,9 +2,11 @@
 //!
 //! This is what the kernel does by itself when transparent huge pages are set to `always`. It changes no contents, and
 //! no memory use either, since only ranges that are wholly resident are moved. A move costs about as much as the slow
-//! copies of [`WORTH_IT`] bytes lose, so a range is moved once it has carried that much.
+//! copies of [`WORTH_IT`] bytes lose, so a range is moved once it has carried that much. Some machines take
+//! ten times as long over it, so the time that moves take is also held to an allowance, which traffic tops up.
 
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
@@ -14,6 +16,9 @@ const WORTH_IT: usize = 8 << 20;
 const RECHECK: usize = 256 << 20;
 /// The most ranges that are remembered: 128 GiB of buffers.
 const RANGES: usize = 1 << 16;
+const ALLOWANCE: Duration = Duration::from_millis(30);
+/// About a quarter of the time that copying them takes.
+const BYTES_PER_NANOSECOND_EARNED: usize = 128;
 const MADV_COLLAPSE: libc::c_int = 25;
 
 /// Whether the operator allows huge pages, and they have the size assumed here.
@@ -30,21 +35,29 @@ struct Range {
 }
 
 #[derive(Default)]
-pub(crate) struct HugePages(FxHashMap<usize, Range>);
+pub(crate) struct HugePages {
+    ranges: FxHashMap<usize, Range>,
+    /// How much of the allowance is used up.
+    spent: Duration,
+}
 
 impl HugePages {
     /// Counts one transfer of a buffer, as its length over `discount`. Returns whether at least half of it lies on huge pages.
     pub fn note(&mut self, start: usize, len: usize, discount: usize) -> bool {
-        if self.0.len() > RANGES {
-            self.0.clear();
+        if self.ranges.len() > RANGES {
+            self.ranges.clear();
         }
+        self.spent =
+            self.spent.saturating_sub(Duration::from_nanos((len / discount / BYTES_PER_NANOSECOND_EARNED) as u64));
         let (end, mut on_huge) = (start + len, 0);
         for base in (start - start % HUGE..end).step_by(HUGE) {
             let part = end.min(base + HUGE) - start.max(base);
-            let range = self.0.entry(base).or_insert(Range { countdown: WORTH_IT, huge: false });
+            let range = self.ranges.entry(base).or_insert(Range { countdown: WORTH_IT, huge: false });
             range.countdown = range.countdown.saturating_sub(part / discount);
-            if range.countdown == 0 {
+            if range.countdown == 0 && self.spent < ALLOWANCE {
+                let start = Instant::now();
                 *range = Range { countdown: RECHECK, huge: collapse(base) };
+                self.spent += start.elapsed();
             }
             on_huge += if range.huge { part } else { 0 };
         }

@@ -95,6 +95,9 @@ impl<O: Combine<T>, T: Copy> Each<O, T> {
                 a[lane] = O::combine(a[lane], b[lane]);
             }
             out.add(i).cast::<[T; N]>().write_unaligned(a);
+            // This keeps the compiler from vectorising across steps too, which it would do with slow gathers.
+            #[cfg(not(miri))]
+            std::arch::asm!("", options(nomem, nostack, preserves_flags));
         }
     }
 
@@ -108,6 +111,11 @@ impl<O: Combine<T>, T: Copy> Each<O, T> {
         let mut i = 0;
         // SAFETY: each step stays below `count`.
         unsafe {
+            // A store that straddles two cache lines costs two.
+            while count >= 16 * WIDE && i + 1 < WIDE && !out.add(i).addr().is_multiple_of(64) {
+                Self::step::<1>(left, right, out, i);
+                i += 1;
+            }
             while count - i >= WIDE {
                 Self::step::<WIDE>(left, right, out, i);
                 i += WIDE;
