@@ -115,7 +115,7 @@ async fn descend(area: &mut Area, up: Step, result: &Buffer) {
 pub(crate) async fn reduce(area: &mut Area, args: &Reduce, root: Option<usize>) -> Result<()> {
     let combiner = Combiner { kernel: args.op.kernel().expect("the call suits the component"), unit: args.op.unit() };
     let len = args.input().len();
-    if len <= SMALL {
+    if len <= SMALL && !area.is_pair() {
         return through_tree(area, args, root, combiner).await;
     }
     if len >= DIRECT_FROM && Box::pin(direct::reduce(area, args, root, combiner)).await? {
