@@ -18,6 +18,8 @@ pub(crate) static COMPONENTS: &[ForeignComponent] = &[
     },
     replaced("btl", &["openib", "uct", "usnic", "ugni", "portals4"], &["ofi"]),
     replaced("btl", &["smcuda"], &["sm"]),
+    replaced("plm", &["tm", "lsf", "pals", "alps"], &["ssh"]),
+    ForeignComponent { notice: false, ..replaced("plm", &["isolated"], &["ssh"]) },
     replaced("pml", &["ucx", "cm", "yalla", "monitoring"], &["ob1"]),
     replaced("coll", &["hcoll", "ucc", "han", "adapt", "xhc", "acoll", "ml"], &["tuned"]),
     replaced("coll", &["cuda", "accelerator", "sync", "ftagree", "monitoring"], &["basic"]),

@@ -1,5 +1,6 @@
 /* Checks that all ranks form one job, and prints its shape and the private memory of its largest rank.
- * With `abort`, the last rank then aborts. With `forever`, all go on communicating until they are ended. */
+ * With `abort`, the last rank then aborts. With `forever`, all go on communicating until they are ended.
+ * With `alone`, it prints only its own memory after MPI_Init, and talks to nobody. */
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,6 +18,8 @@ int main(int argc, char **argv) {
     int rank, size, place;
     MPI_Comm node;
     MPI_Init(&argc, &argv);
+    const char *then = argc > 1 ? argv[1] : "";
+    if (!strcmp(then, "alone")) return printf("%ld KiB\n", private_kib()) < 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
@@ -28,7 +31,6 @@ int main(int argc, char **argv) {
     MPI_Allreduce(MPI_IN_PLACE, &kib, 1, MPI_LONG, MPI_MAX, MPI_COMM_WORLD);
     if (rank == 0) printf("%d ranks on %ld nodes, %ld KiB\n", size, sums[1], kib);
     fflush(stdout);
-    const char *then = argc > 1 ? argv[1] : "";
     if (!strcmp(then, "abort") && rank == size - 1) MPI_Abort(MPI_COMM_WORLD, 42);
     do MPI_Barrier(MPI_COMM_WORLD);
     while (!strcmp(then, "forever"));

@@ -117,8 +117,8 @@ check() {
 says() {
     local status=0
     timeout --kill-after 10 300 "${@:3}" >said 2>&1 </dev/null || status=$?
+    echo "status $status" >>said
     cat said
-    echo "status $status"
     [[ $status =~ ^($1)$ && $status != 124 ]] && grep -Eq -- "$2" said
 }
 

@@ -117,7 +117,7 @@ impl<'a> Loader<'a> {
                         Some(format!("unknown parameter {name} ({source}) is ignored{hint}"))
                     }
                 };
-                self.settings.warnings.extend(warning);
+                self.settings.warnings.extend(warning.filter(|_| !source.is_open_mpis_launcher()));
                 continue;
             };
             let stronger = self.settings.set.get(&spec.name);

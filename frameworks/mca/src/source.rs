@@ -35,6 +35,14 @@ pub enum Source {
     Implied(&'static str),
 }
 
+impl Source {
+    /// Whether Open MPI's `mpirun` may have set this for its own use, as it does with dozens of names.
+    pub(crate) fn is_open_mpis_launcher(&self) -> bool {
+        matches!(self, Source::Environment(variable) if variable.starts_with(OPEN_MPI_PREFIX))
+            && env::var_os("OMPI_COMM_WORLD_SIZE").is_some()
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

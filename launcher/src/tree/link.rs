@@ -62,7 +62,7 @@ impl Link {
     /// If the other side has gone, reading will tell.
     pub fn send(&mut self, message: &impl Serialize) {
         match frame::encode(message) {
-            Ok(frame) => self.unsent.extend(frame.iter().chain(b"\n")),
+            Ok(frame) => [&frame[..], b"\n"].into_iter().for_each(|part| self.unsent.extend(part)),
             Err(_) => self.ended = true,
         }
         self.flush();

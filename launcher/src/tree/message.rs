@@ -62,6 +62,7 @@ pub struct Batch {
 pub struct Piece {
     pub node: u32,
     pub is_error: bool,
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
 }
 
@@ -85,6 +86,7 @@ pub enum Down {
     /// Standard input; no bytes mean its end. The next waits for [`Up::Fed`].
     Input {
         node: u32,
+        #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
     /// For the ranks.
