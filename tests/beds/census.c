@@ -1,9 +1,10 @@
 /* Checks that all ranks form one job, and prints its shape and the private memory of its largest rank.
- * With `abort`, the last rank then aborts. With `forever`, all go on communicating until they are ended.
+ * With `abort`, the last rank then aborts. All go on communicating `forever`, or stay `asleep`, until they are ended.
  * With `alone`, it prints only its own memory after MPI_Init, and talks to nobody. */
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static long private_kib(void) {
     char line[256];
@@ -32,6 +33,7 @@ int main(int argc, char **argv) {
     if (rank == 0) printf("%d ranks on %ld nodes, %ld KiB\n", size, sums[1], kib);
     fflush(stdout);
     if (!strcmp(then, "abort") && rank == size - 1) MPI_Abort(MPI_COMM_WORLD, 42);
+    if (!strcmp(then, "asleep")) pause();
     do MPI_Barrier(MPI_COMM_WORLD);
     while (!strcmp(then, "forever"));
     MPI_Comm_free(&node);

@@ -6,6 +6,7 @@
 
 mod exchange;
 mod locality;
+mod mapping;
 mod node;
 mod pmix;
 #[cfg(test)]
@@ -22,6 +23,8 @@ use std::{env, process};
 use exchange::Exchange;
 use rmpi_base::{Peer, Result, bail, error};
 use rmpi_boot::{Boot, JOB_VARIABLE, Job};
+
+const RANK_LIMIT: u32 = 1 << 28;
 
 /// What a launcher tells a rank.
 struct Identity {

@@ -11,16 +11,14 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 
 use rmpi_base::{Error, Result, bail, error};
-use rmpi_boot::{Block, NodeMap};
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{SendFlags, send, sockopt};
 
-use crate::{Identity, Store, lock};
+use crate::{Identity, RANK_LIMIT, Store, lock, mapping};
 
 /// The bytes in one value. In hexadecimal and with a mark, they fit the 1,024 characters that launchers allow.
 const PIECE: usize = 400;
 const REPLY_LIMIT: u64 = 1 << 20;
-const RANK_LIMIT: u32 = 1 << 28;
 const MAPPING: &str = "PMI_process_mapping";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +92,7 @@ impl Pmi {
             mapping = pmi.ask(&["cmd=get", &pmi.space, &format!("key={MAPPING}")])?;
         }
         let mapping = mapping.field("value").unwrap_or_default();
-        let Some(node_of) = parse_mapping(mapping, size) else {
+        let Some(node_of) = mapping::parse(mapping, size) else {
             bail!(Other, "the launcher does not say which ranks share a node ({MAPPING}={mapping:.80}): use rmpirun");
         };
         Ok((pmi, Identity { rank, node_of, app: app.unwrap_or(0), universe: universe.unwrap_or(0) }))
@@ -140,17 +138,6 @@ pub fn receive(version: Version, from: &mut impl BufRead) -> io::Result<String> 
         from.take(length as u64).read_to_string(&mut text)? == length
     };
     if whole { Ok(text) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
-}
-
-/// Reads `(vector,(FIRST,NODES,EACH),...)`, whose blocks repeat until all `size` ranks have a node.
-pub fn parse_mapping(text: &str, size: u32) -> Option<Vec<u32>> {
-    let numbers = text.strip_prefix("(vector,")?.split(['(', ')', ',']).filter(|word| !word.is_empty());
-    let numbers: Vec<u32> =
-        numbers.map(|word| word.trim().parse().ok().filter(|&it| it < RANK_LIMIT)).collect::<Option<_>>()?;
-    let (triples, []) = numbers.as_chunks() else { return None };
-    let blocks = triples.iter().map(|&[first, nodes, each]| Block { first, nodes, each, rounds: 1 });
-    let map = NodeMap(blocks.filter(|block| block.each > 0).collect());
-    Some(map.nodes().cycle().take(size as usize).collect()).filter(|nodes: &Vec<_>| nodes.len() == size as usize)
 }
 
 /// A value goes in pieces, each of which starts with `+` if another follows.
