@@ -74,7 +74,7 @@ impl Exchange {
 /// What stands above the whole job.
 #[derive(Debug, Default)]
 pub struct Top {
-    values: BTreeMap<u32, BTreeMap<String, Vec<u8>>>,
+    values: BTreeMap<Name, Vec<u8>>,
     departed: Option<String>,
     waiter: Option<u32>,
 }
@@ -84,14 +84,15 @@ impl Top {
         match report {
             Up::Arrived(Batch { vote, forgotten, values }) => {
                 self.waiter = None;
-                forgotten.iter().for_each(|rank| drop(self.values.remove(rank)));
-                for ((rank, key), value) in values {
-                    self.values.entry(rank).or_default().insert(key, value);
+                for rank in forgotten {
+                    let keys = (rank, String::new())..(rank.saturating_add(1), String::new());
+                    self.values.extract_if(keys, |_, _| true).for_each(drop);
                 }
+                self.values.extend(values);
                 return Ok(vote.map(Down::Fenced));
             }
             Up::Lookup(name) => {
-                let value = self.values.get(&name.0).and_then(|values| values.get(&name.1)).cloned();
+                let value = self.values.get(&name).cloned();
                 return Ok(Some(Down::Value(name, value)));
             }
             Up::Waiting(rank) => self.waiter = Some(rank),
