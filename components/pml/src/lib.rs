@@ -18,6 +18,7 @@ mod receive;
 mod request;
 mod send;
 mod slab;
+mod usage;
 mod wire;
 
 use std::collections::VecDeque;

@@ -22,6 +22,8 @@ pub(crate) struct Link {
     /// Messages shorter than this go as one frame. 0 before the first send, and while the queue is in use.
     pub direct_below: usize,
     pub credit: usize,
+    /// The bytes of all sends that were started.
+    pub sent: usize,
     /// Credit that the peer's received messages have freed and that it has not been told of.
     pub owed: usize,
     /// Goes out in order, and before any stream.

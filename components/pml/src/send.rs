@@ -56,6 +56,7 @@ impl<T: Btl> Pml<T> {
             let post = self.btl.send(to, Kind::Eager.header(envelope.words()), body, urgency(caller))?;
             if post != Post::Retry {
                 link.credit -= cost(len);
+                link.sent += len;
                 return Ok(if post == Post::Held { Started::Held } else { Started::Sent });
             }
         }
@@ -73,6 +74,7 @@ impl<T: Btl> Pml<T> {
         caller: Caller,
         owner: u32,
     ) -> Result<Started> {
+        self.state.link(to).sent += buffer.len();
         let (id, send) = self.state.new_request(buffer, Stage::Queued, owner)?;
         (send.peer, send.envelope, send.mode, send.caller) = (to, envelope, mode, caller);
         self.state.long_sends += 1;

@@ -51,9 +51,10 @@ impl Choice {
         let bytes = |index: usize| index.min(self.size) as isize * inner.extent();
         let range = self.end.saturating_sub(self.start);
         let (rounds, rest) = (range / self.period, range % self.period);
-        let whole = Datatype::hvector(rounds, self.length, bytes(self.period), inner)?;
+        let whole = Datatype::hvector(rounds, self.length, bytes(self.period), inner)?.in_units(inner);
         let last = (rest.min(self.length), bytes(self.start + rounds * self.period), inner);
-        Datatype::resized(&Datatype::structure([(1, bytes(self.start), &whole), last])?, 0, extent)
+        let chosen = Datatype::structure([(1, bytes(self.start), &whole), last])?.in_units(inner);
+        Ok(Datatype::resized(&chosen, 0, extent)?.in_units(inner))
     }
 }
 

@@ -14,7 +14,7 @@ impl Datatype {
 
     /// `MPI_Type_vector`: the stride is in extents of `of`.
     pub fn vector(count: usize, length: usize, stride: isize, of: &Datatype) -> Result<Self> {
-        Self::hvector(count, length, if count > 1 { of.extents(stride)? } else { 0 }, of)
+        Self::hvector(count, length, if count > 1 { of.extents(stride)? } else { 0 }, of).map(|new| new.in_units(of))
     }
 
     /// `MPI_Type_create_hvector`: the stride is in bytes.
@@ -25,7 +25,7 @@ impl Datatype {
     /// `MPI_Type_indexed`: displacements are in extents of `of`.
     pub fn indexed(blocks: impl IntoIterator<Item = (usize, isize)>, of: &Datatype) -> Result<Self> {
         let blocks = blocks.into_iter().filter(|block| block.0 > 0).map(|(length, at)| Ok((length, of.extents(at)?)));
-        Self::derive(Shape::Indexed { blocks: blocks.collect::<Result<_>>()?, of: of.clone() })
+        Self::derive(Shape::Indexed { blocks: blocks.collect::<Result<_>>()?, of: of.clone() }).map(|new| new.in_units(of))
     }
 
     /// `MPI_Type_create_hindexed`: displacements are in bytes.

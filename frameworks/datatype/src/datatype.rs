@@ -27,6 +27,8 @@ pub(crate) struct Derived {
     depth: usize,
     pub shape: Shape,
     pub plan: OnceLock<Arc<Plan>>,
+    /// The datatype in whose extents the shape's displacements were given, unless they were given in bytes.
+    pub unit: Option<Datatype>,
 }
 
 /// The four forms to which every constructor comes down. Displacements and strides are in bytes.
@@ -104,7 +106,7 @@ impl Datatype {
         let Some(summary) = shape.summarise() else {
             bail!(Arg, "the size or the bounds of the datatype do not fit 64 bits");
         };
-        Ok(Self(Kind::Derived(Arc::new(Derived { summary, depth, shape, plan: OnceLock::new() }))))
+        Ok(Self(Kind::Derived(Arc::new(Derived { summary, depth, shape, plan: OnceLock::new(), unit: None }))))
     }
 
     pub(crate) fn derived(&self) -> Option<&Derived> {
@@ -189,6 +191,11 @@ impl Datatype {
     #[inline]
     pub fn is_dense(&self) -> bool {
         self.summary().dense
+    }
+
+    /// Whether each element of one item lies wholly above those before it.
+    pub fn is_ascending(&self) -> bool {
+        self.summary().ascending
     }
 
     /// The lowest displacement that the data of `count` items has, and the bytes from there to its end: what a

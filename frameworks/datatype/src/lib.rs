@@ -19,6 +19,7 @@ mod plan;
 mod primitive;
 mod reduce;
 mod signature;
+mod stored;
 mod summary;
 mod wire;
 

@@ -37,6 +37,8 @@ pub(crate) struct Summary {
     pub contiguous: bool,
     /// So is the data of any number of items.
     pub dense: bool,
+    /// Each element lies wholly above those before it.
+    pub ascending: bool,
 }
 
 impl Summary {
@@ -52,6 +54,7 @@ impl Summary {
         uniform: None,
         contiguous: true,
         dense: true,
+        ascending: true,
     };
 
     pub const fn of(primitive: Primitive) -> Self {
@@ -72,6 +75,7 @@ impl Summary {
             uniform: if size > 0 { Some(primitive) } else { None },
             contiguous: size == end,
             dense: size == primitive.extent(),
+            ascending: true,
         }
     }
 
@@ -95,6 +99,7 @@ impl Summary {
         self.lb.at = self.lb.at.checked_add(low)?;
         self.ub.at = self.ub.at.checked_add(high)?;
         if self.size > 0 {
+            self.ascending &= count == 1 || stride >= self.true_ub.saturating_sub(self.true_lb);
             self.true_lb = self.true_lb.checked_add(low)?;
             self.true_ub = self.true_ub.checked_add(high)?;
             self.contiguous &= count == 1 || stride == self.size as isize;
@@ -127,6 +132,7 @@ impl Summary {
                 alignment: self.alignment.max(next.alignment),
                 uniform: self.uniform.filter(|_| self.uniform == next.uniform),
                 contiguous: self.contiguous && next.contiguous && self.true_ub == next.true_lb,
+                ascending: self.ascending && next.ascending && self.true_ub <= next.true_lb,
                 ..self
             },
         };
