@@ -9,6 +9,7 @@ pub mod comm;
 pub mod datatype;
 pub mod engine;
 pub mod errors;
+pub mod file;
 mod foreign;
 pub mod group;
 pub mod handle;
@@ -23,6 +24,7 @@ mod registry;
 pub mod request;
 pub mod session;
 mod sync;
+pub mod tools;
 pub mod topology;
 pub mod window;
 

@@ -25,7 +25,8 @@ impl Datatype {
     /// `MPI_Type_indexed`: displacements are in extents of `of`.
     pub fn indexed(blocks: impl IntoIterator<Item = (usize, isize)>, of: &Datatype) -> Result<Self> {
         let blocks = blocks.into_iter().filter(|block| block.0 > 0).map(|(length, at)| Ok((length, of.extents(at)?)));
-        Self::derive(Shape::Indexed { blocks: blocks.collect::<Result<_>>()?, of: of.clone() }).map(|new| new.in_units(of))
+        Self::derive(Shape::Indexed { blocks: blocks.collect::<Result<_>>()?, of: of.clone() })
+            .map(|new| new.in_units(of))
     }
 
     /// `MPI_Type_create_hindexed`: displacements are in bytes.

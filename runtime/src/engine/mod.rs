@@ -30,7 +30,7 @@ pub(crate) use tasks::Task;
 use transports::Transports;
 
 use crate::coll::Selection;
-use crate::registry::{LANE_COUNT, YIELD_WHEN_IDLE, registry};
+use crate::registry::{LANE_COUNT, YIELD_WHEN_IDLE};
 
 /// How long finalization waits for a transport that takes no more frames, because their receiver has left.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(2);
@@ -78,7 +78,7 @@ impl Engine {
 
     fn new(threaded: bool) -> Result<Self> {
         let boot = boot()?;
-        let (job, settings) = (boot.job(), Settings::load(registry())?);
+        let (job, settings) = (boot.job(), crate::tools::final_settings()?);
         if boot.speaks_for_job() {
             settings.warnings().iter().for_each(|warning| eprintln!("rmpi: {warning}"));
         }

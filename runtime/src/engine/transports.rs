@@ -53,12 +53,20 @@ impl Transports {
         peer != self.me && !self.sm.as_ref().is_some_and(|sm| sm.reaches(peer))
     }
 
-    /// The transport that serves `peer`, for people.
+    /// The name of the transport that serves `peer`.
+    pub fn name(&self, peer: Peer) -> &'static str {
+        match &self.sm {
+            _ if peer == self.me => "self",
+            Some(sm) if sm.reaches(peer) => "sm",
+            _ => "ofi",
+        }
+    }
+
+    /// The same, with details for people.
     pub fn describe(&self, peer: Peer) -> String {
-        match (&self.sm, &self.ofi) {
-            _ if peer == self.me => "self".into(),
-            (Some(sm), _) if sm.reaches(peer) => "sm".into(),
-            (_, ofi) => format!("ofi ({})", ofi.as_ref().map_or_else(|| "closed".into(), |ofi| ofi.describe())),
+        match self.name(peer) {
+            "ofi" => format!("ofi ({})", self.ofi.as_ref().map_or_else(|| "closed".into(), |ofi| ofi.describe())),
+            name => name.into(),
         }
     }
 }

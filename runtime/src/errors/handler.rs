@@ -8,8 +8,9 @@ use rmpi_base::{Result, bail};
 
 use crate::handle::{Handle, Owner};
 
-/// A program's handler. It takes the id of the object's handle (0 for none) and the error code in the program's ABI.
-pub type HandlerFn = Box<dyn Fn(u32, i32) + Send + Sync>;
+/// A program's handler. It takes the id of the object's handle (0 for none) and the error code in the program's ABI,
+/// and gives the code as the handler left it.
+pub type HandlerFn = Box<dyn Fn(u32, i32) -> i32 + Send + Sync>;
 
 /// What an error leads to.
 pub enum Action {

@@ -113,7 +113,8 @@ impl File {
     pub fn access_all(&self, at: At, data: Data) -> Result<Status> {
         let (direction, access) = (data.direction, self.check(at, data));
         let _turn = self.await_turn();
-        let access = if at == At::Shared { self.place_in_order(access) } else { access.and_then(|it| self.place(at, it)) };
+        let access =
+            if at == At::Shared { self.place_in_order(access) } else { access.and_then(|it| self.place(at, it)) };
         block_on(&self.comm, self.collectively(direction, access))
     }
 

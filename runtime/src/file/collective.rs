@@ -53,10 +53,19 @@ impl File {
         let hints = *lock(&self.hints);
         let (policy, window, aggregators) = (hints.policy(direction) as usize, hints.window, hints.aggregators);
         let nothing = Claim { policy, window, aggregators, ..Claim::zeroed() };
-        let Some(Access { view, indices, .. }) = access.filter(|access| !access.indices.is_empty()) else { return nothing };
+        let Some(Access { view, indices, .. }) = access.filter(|access| !access.indices.is_empty()) else {
+            return nothing;
+        };
         let (span, sample) = (view.map.span(indices), view.map.sample(indices.clone()));
         let alone = usize::from(self.is_atomic() || !view.map.ascends(indices));
-        Claim { low: span.start, high: span.end, bytes: indices.len(), piece: sample.bytes / sample.runs, alone, ..nothing }
+        Claim {
+            low: span.start,
+            high: span.end,
+            bytes: indices.len(),
+            piece: sample.bytes / sample.runs,
+            alone,
+            ..nothing
+        }
     }
 }
 
@@ -71,7 +80,8 @@ fn plan(mut claims: Vec<Claim>, direction: Direction, one_node: bool) -> Option<
 
     let interleaved = claims.array_windows().any(|[one, next]| next.low < one.high);
     let coarse = claims.iter().all(|claim| claim.piece >= if one_node { LARGE_PIECE } else { window });
-    let sieves_well = direction == Direction::Read && one_node && spans.saturating_sub(bytes) <= bytes.max(SLIGHT_WASTE);
+    let sieves_well =
+        direction == Direction::Read && one_node && spans.saturating_sub(bytes) <= bytes.max(SLIGHT_WASTE);
     let wanted = policy == Policy::Always as usize
         || (policy == Policy::Automatic as usize && interleaved && !coarse && !sieves_well);
     (wanted && total(|claim| claim.alone) == 0).then(|| {

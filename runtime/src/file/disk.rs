@@ -172,7 +172,12 @@ impl Disk {
     }
 
     /// Runs `access` while no other atomic access that conflicts with it touches `bytes`.
-    pub fn locked<R>(&self, direction: Direction, bytes: Range<usize>, access: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub fn locked<R>(
+        &self,
+        direction: Direction,
+        bytes: Range<usize>,
+        access: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
         let set = |kind: i32| {
             // SAFETY: all zeros are a valid `flock`.
             let mut record: libc::flock = unsafe { std::mem::zeroed() };
@@ -205,8 +210,10 @@ impl Disk {
                 let write = |()| uninterrupted(|| unsafe { libc::pwrite(descriptor, memory, rest, at as i64) });
                 let known = done == 0 && self.limit.as_ref().is_none_or(|limit| at < limit.load(Relaxed));
                 let written = if known { Ok(()) } else { self.may_reach(at + 1) }.and_then(write);
-                let written = written.and_then(|moved| if moved == 0 { Err(ErrorKind::WriteZero.into()) } else { Ok(moved) });
-                done += written.map_err(|cause| self.failure(&format!("write {rest} bytes at offset {at} of"), cause))?;
+                let written =
+                    written.and_then(|moved| if moved == 0 { Err(ErrorKind::WriteZero.into()) } else { Ok(moved) });
+                done +=
+                    written.map_err(|cause| self.failure(&format!("write {rest} bytes at offset {at} of"), cause))?;
             }
         }
         Ok(done)

@@ -60,7 +60,8 @@ impl Hints {
     }
 
     pub fn info(&self) -> Info {
-        let sizes = [("cb_buffer_size", self.window), ("cb_nodes", self.aggregators), ("ind_rd_buffer_size", self.sieve)];
+        let sizes =
+            [("cb_buffer_size", self.window), ("cb_nodes", self.aggregators), ("ind_rd_buffer_size", self.sieve)];
         let info = Info::from_iter(sizes);
         info.set("collective_buffering", self.policies != [Policy::Never; 2]);
         POLICY_KEYS.into_iter().zip(self.policies).for_each(|(key, policy)| info.set(key, POLICIES[policy as usize].0));

@@ -41,8 +41,13 @@ impl File {
         while !rest.is_empty() {
             let (first, sample) = (map.offset(rest.start), map.sample(rest.clone()));
             let dense = sample.runs > 1 && (sample.end - first) / sample.runs <= WORTH_A_CALL;
-            let now = rest.start..if dense { map.before(first + most, rest.clone()) } else { rest.start + sample.bytes };
-            let moved = if dense { self.pick(access, now.clone()) } else { self.run_by_run(Direction::Read, access, now.clone()) }?;
+            let now =
+                rest.start..if dense { map.before(first + most, rest.clone()) } else { rest.start + sample.bytes };
+            let moved = if dense {
+                self.pick(access, now.clone())
+            } else {
+                self.run_by_run(Direction::Read, access, now.clone())
+            }?;
             rest.start += moved;
             if moved < now.len() {
                 break;

@@ -33,7 +33,11 @@ impl Map {
     }
 
     /// Visits the offset and length of each run.
-    pub fn runs<B>(&self, indices: Range<usize>, mut visit: impl FnMut(usize, usize) -> ControlFlow<B>) -> ControlFlow<B> {
+    pub fn runs<B>(
+        &self,
+        indices: Range<usize>,
+        mut visit: impl FnMut(usize, usize) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
         self.tile.runs(indices.start, indices.len(), |at, len| visit(self.origin.wrapping_add_signed(at), len))
     }
 

@@ -121,7 +121,6 @@ impl File {
     pub fn close(&self) -> Result<()> {
         let _turn = self.await_turn();
         let mut outcome = agree_now(&self.comm, self.disk.flush(), None);
-        self.shared.close(&self.comm)?;
         if self.mode.delete_on_close {
             outcome = outcome.and(self.on_first_rank(|| self.disk.delete()));
         }
@@ -129,8 +128,10 @@ impl File {
         outcome
     }
 
-    /// Ends the handle without waiting for the other ranks, which can then no longer make collective calls.
+    /// Ends the handle without waiting for the other ranks, which must then make no collective call and leave
+    /// the shared pointer alone.
     pub fn abandon(&self) -> Result<()> {
+        self.shared.close(&self.comm)?;
         lock(&OPEN).remove(&self.comm.handle().id());
         self.handle.remove()?;
         self.comm.free()

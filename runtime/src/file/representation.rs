@@ -112,11 +112,20 @@ impl Conversion {
         let filled = datatype.bytes_of_elements(elements).unwrap_or(0);
         let Some(convert) = &self.converters[data.direction as usize] else {
             if item != datatype.size() {
-                bail!(Conversion, "{:?} has no function to convert items of {} bytes to {item}", self.name, datatype.size());
+                bail!(
+                    Conversion,
+                    "{:?} has no function to convert items of {} bytes to {item}",
+                    self.name,
+                    datatype.size()
+                );
             }
             // SAFETY: the buffer ends with this block.
             let staged = unsafe { Buffer::bytes(staged.as_mut_ptr(), filled) };
-            if data.direction == Direction::Read { data.buffer.copy_from(&staged) } else { staged.copy_from(&data.buffer) }
+            if data.direction == Direction::Read {
+                data.buffer.copy_from(&staged)
+            } else {
+                staged.copy_from(&data.buffer)
+            }
             return Ok(filled);
         };
         let step = (MOST_ELEMENTS / per_item).max(1) * per_item;
@@ -131,13 +140,16 @@ impl Conversion {
     fn elements_in(&self, datatype: &Datatype, mut bytes: usize) -> Result<usize> {
         let mut elements = 0;
         let mut take = |primitive, count: usize| {
-            let size = (self.extent)(primitive).map_or_else(|error| ControlFlow::Break(Err(error)), ControlFlow::Continue)?;
+            let size =
+                (self.extent)(primitive).map_or_else(|error| ControlFlow::Break(Err(error)), ControlFlow::Continue)?;
             let taken = count.min(bytes.checked_div(size).unwrap_or(count));
             (elements, bytes) = (elements + taken, bytes - taken * size);
             if taken < count { ControlFlow::Break(Ok(())) } else { ControlFlow::Continue(()) }
         };
         let flow = datatype.signature(1, &mut |primitive, count| match primitive.parts() {
-            Some((value, index)) => (0..count).try_for_each(|_| [value, index].into_iter().try_for_each(|it| take(it, 1))),
+            Some((value, index)) => {
+                (0..count).try_for_each(|_| [value, index].into_iter().try_for_each(|it| take(it, 1)))
+            }
             None => take(primitive, count),
         });
         flow.break_value().unwrap_or(Ok(())).map(|()| elements)

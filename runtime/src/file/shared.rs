@@ -3,9 +3,9 @@
 //! Ranks that all share memory update it themselves. Otherwise they ask a task on rank 0, which the library's own
 //! thread polls while that rank computes.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::Arc;
 
 use rmpi_base::{Rank, Result, Tag};
 use rmpi_shm::{Block, Extent, Mapping};
@@ -53,7 +53,15 @@ impl SharedPointer {
             (None, [0, _]) => Ok(Self::Remote(0.into())),
             (None, [offset, len]) => node.map(Extent { offset, len: len as usize }).map(Self::Mapped),
         };
-        agree_now(comm, pointer.inspect(|pointer| if owner { pointer.set(start) }), None)
+        agree_now(
+            comm,
+            pointer.inspect(|pointer| {
+                if owner {
+                    pointer.set(start)
+                }
+            }),
+            None,
+        )
     }
 
     fn counter(&self) -> Option<&AtomicUsize> {
@@ -97,9 +105,9 @@ impl SharedPointer {
 }
 
 async fn serve(comm: Arc<Comm>, counter: Arc<AtomicUsize>) -> Result<Status> {
-    let mut message = vec![0usize; 2];
+    let mut message = [0usize; 2];
     loop {
-        // SAFETY: each message is awaited before the vector is touched again.
+        // SAFETY: each message is awaited before the array is touched again.
         let buffer = unsafe { bytes_of(&raw mut message[..]) };
         let asked = comm.irecv(buffer, Source::Any, Some(ASK))?.completion().await?;
         let (Source::Rank(asker), 1..) = (asked.source, asked.len) else { return Ok(Status::default()) };

@@ -69,7 +69,8 @@ async fn in_place<T: Pod>(comm: &Arc<Comm>, values: &mut [T], call: impl FnOnce(
 /// Every rank's `value`.
 pub(super) async fn allgather<T: Pod>(comm: &Arc<Comm>, value: T) -> Result<Vec<T>> {
     let mut all = vec![value; comm.partners()];
-    in_place(comm, &mut all, |all| Call::Allgather(Gather { send: None, recv: Blocks::even(all, comm.partners()) })).await?;
+    in_place(comm, &mut all, |all| Call::Allgather(Gather { send: None, recv: Blocks::even(all, comm.partners()) }))
+        .await?;
     Ok(all)
 }
 

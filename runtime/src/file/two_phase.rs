@@ -91,9 +91,16 @@ struct Exchange<'a> {
 
 impl File {
     /// Returns the bytes of `access` that moved, or the failure of this rank's work as an aggregator.
-    pub(super) async fn in_two_phases(&self, direction: Direction, access: Option<&Access>, windows: &Windows) -> Result<usize> {
+    pub(super) async fn in_two_phases(
+        &self,
+        direction: Direction,
+        access: Option<&Access>,
+        windows: &Windows,
+    ) -> Result<usize> {
         let mut memory = std::mem::take(&mut *lock(&self.memory));
-        if let Some(access) = access.filter(|access| !memory.view.as_ref().is_some_and(|it| Arc::ptr_eq(it, &access.view))) {
+        if let Some(access) =
+            access.filter(|access| !memory.view.as_ref().is_some_and(|it| Arc::ptr_eq(it, &access.view)))
+        {
             memory.view = Some(access.view.clone());
             memory.told.clear();
         }
@@ -214,7 +221,14 @@ impl Exchange<'_> {
     }
 
     /// Starts to fill the image with what the guests write.
-    fn collect(&self, guests: &[Guest], own: &Buffer, image: &Buffer, offset: usize, receives: &mut Vec<Request>) -> Result<()> {
+    fn collect(
+        &self,
+        guests: &[Guest],
+        own: &Buffer,
+        image: &Buffer,
+        offset: usize,
+        receives: &mut Vec<Request>,
+    ) -> Result<()> {
         for Guest { rank, map, indices } in guests {
             let place = map.within(indices.clone(), image, offset);
             if *rank == self.file.comm.rank().index() {
@@ -227,10 +241,18 @@ impl Exchange<'_> {
     }
 
     /// Reads the image, and starts to give the guests as much of their data as the file has.
-    fn deal(&mut self, guests: &[Guest], own: &Buffer, image: &Buffer, offset: usize, sends: &mut Vec<Request>) -> Result<()> {
+    fn deal(
+        &mut self,
+        guests: &[Guest],
+        own: &Buffer,
+        image: &Buffer,
+        offset: usize,
+        sends: &mut Vec<Request>,
+    ) -> Result<()> {
         let end = offset + self.transfer(offset, image);
         for Guest { rank, map, indices } in guests {
-            let found = map.within(indices.clone(), image, offset).slice(0, map.before(end, indices.clone()) - indices.start);
+            let found =
+                map.within(indices.clone(), image, offset).slice(0, map.before(end, indices.clone()) - indices.start);
             if *rank == self.file.comm.rank().index() {
                 own.copy_from(&found);
                 self.moved += found.len();

@@ -58,7 +58,8 @@ pub(super) fn load() -> Answer<()> {
     let mut values = lock(&VALUES);
     if !values.fixed {
         // A code is all that the caller gets, and it cannot name the parameter.
-        let settings = settings_with(&values.written).inspect_err(|error| eprintln!("rmpi: MPI_T_init_thread: {error}"));
+        let settings =
+            settings_with(&values.written).inspect_err(|error| eprintln!("rmpi: MPI_T_init_thread: {error}"));
         values.settings = Some(settings.map_err(|_| Refusal::CannotInit)?);
     }
     Ok(())
@@ -75,7 +76,11 @@ impl Control {
         match self.0.shape {
             Shape::Text | Shape::List => Representation::Text,
             Shape::Int(min, max) if i32::try_from(min).is_err() || i32::try_from(max).is_err() => {
-                if min < 0 { Representation::Count } else { Representation::Unsigned }
+                if min < 0 {
+                    Representation::Count
+                } else {
+                    Representation::Unsigned
+                }
             }
             _ => Representation::Int,
         }
@@ -117,7 +122,8 @@ impl Control {
 impl Tools {
     /// A new handle for the control variable at `index`, and how many elements its buffers have.
     pub fn bind_control(&mut self, index: i32) -> Answer<(usize, usize)> {
-        let count = if let Value::Text(text) = at(&CONTROLS, index)?.read() { TEXT_ROOM.max(text.len() + 1) } else { 1 };
+        let count =
+            if let Value::Text(text) = at(&CONTROLS, index)?.read() { TEXT_ROOM.max(text.len() + 1) } else { 1 };
         let handle = self.new_handle();
         self.0.controls.insert(handle, (index as usize, count));
         Ok((handle, count))

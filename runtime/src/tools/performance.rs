@@ -37,9 +37,15 @@ const fn meter(name: &'static str, class: MeterClass, help: &'static str, measur
 pub static METERS: &[Meter] = {
     use MeterClass::{Aggregate, Counter, Level};
     &[
-        meter("pml_ob1_posted_recvq_length", Level, "Receives that wait for a message.", || sum(|pml| pml.posted_receives())),
-        meter("pml_ob1_unexpected_msgq_length", Level, "Messages that wait for a receive.", || sum(|pml| pml.unexpected_messages())),
-        meter("pml_ob1_pending_sends", Level, "Sends that have started and not completed.", || sum(|pml| pml.pending_sends())),
+        meter("pml_ob1_posted_recvq_length", Level, "Receives that wait for a message.", || {
+            sum(|pml| pml.posted_receives())
+        }),
+        meter("pml_ob1_unexpected_msgq_length", Level, "Messages that wait for a receive.", || {
+            sum(|pml| pml.unexpected_messages())
+        }),
+        meter("pml_ob1_pending_sends", Level, "Sends that have started and not completed.", || {
+            sum(|pml| pml.pending_sends())
+        }),
         meter("btl_self_bytes_sent", Aggregate, "Bytes of messages sent to this process itself.", || sent("self")),
         meter("btl_sm_bytes_sent", Aggregate, "Bytes of messages sent through shared memory.", || sent("sm")),
         meter("btl_ofi_bytes_sent", Aggregate, "Bytes of messages sent through libfabric.", || sent("ofi")),

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rmpi_base::{Error, Result, error};
 use rmpi_runtime::comm::Comm;
 use rmpi_runtime::errors::{Action, Code, Errhandler, ErrhandlerSlot};
+use rmpi_runtime::file::File;
 use rmpi_runtime::handle::{Handle, Object, Owner};
 use rmpi_runtime::life;
 
@@ -69,11 +70,11 @@ impl Route {
         Some(Self { handler: handle.get().ok()?.errhandler().get(), object: handle.id() })
     }
 
-    /// Runs the handler for the error `code`, which `cause` describes.
-    pub(crate) fn raise(&self, code: i32, status: i32, cause: &dyn Fn() -> String) {
+    /// Runs the handler for the error `code`, which `cause` describes. Gives the code as the handler left it.
+    pub(crate) fn raise(&self, code: i32, status: i32, cause: &dyn Fn() -> String) -> i32 {
         match self.handler.action() {
             Action::Fatal | Action::Abort => life::abort(status, &cause()),
-            Action::Return => {}
+            Action::Return => code,
             Action::Call(_, function) => function(self.object, code),
         }
     }
@@ -102,11 +103,11 @@ impl Failure {
         Self { error, route: route.map(Box::new) }
     }
 
-    /// An error for the handler of `comm`, if that still exists.
+    /// An error for the handler of `comm`, or of the file that it serves, if that still exists.
     #[cold]
     #[inline(never)]
     pub fn on(error: Error, comm: Option<Handle<Comm>>) -> Self {
-        Self::routed(error, comm.and_then(Route::to))
+        Self::routed(error, comm.and_then(|comm| File::owning(comm).map_or_else(|| Route::to(comm), Route::to)))
     }
 }
 
@@ -167,8 +168,7 @@ pub(crate) fn fail<A: Abi>(
     let error = error.context(format_args!("{name}{}", if large { "_c" } else { "" }));
     let route = route.map(|route| *route).or_else(|| find(object)).unwrap_or_else(Route::default);
     let (class, code) = (error.class(), codes::write::<A>(Code::of(&error)));
-    route.raise(code, A::CLASSES[class as usize], &|| format!("{error} ({})", class.name()));
-    code
+    route.raise(code, A::CLASSES[class as usize], &|| format!("{error} ({})", class.name()))
 }
 
 /// Makes a panic end the job, with the rank's name. A shared library has its own hook, so the program's is untouched.

@@ -16,7 +16,7 @@ use crate::convert::{Address, codes, memory};
 /// The text of a class that the runtime never raises.
 fn other_class<A: Abi>(code: i32) -> Option<&'static str> {
     if (A::T_ERR_CANNOT_INIT..=A::T_ERR_PVAR_NO_ATOMIC).contains(&code) {
-        return Some("an error of the tool interface, MPI_T");
+        return Some(super::tools::error_text::<A>(code));
     }
     (code == A::ERR_LASTCODE).then_some("MPI_ERR_LASTCODE: the last predefined error code")
 }
@@ -37,9 +37,11 @@ pub(crate) fn create_errhandler<A: Abi, T: Routed>(function: Address) -> Result<
     // SAFETY: the program passes a function of this type, and it is not null.
     let function =
         unsafe { std::mem::transmute::<*mut c_void, unsafe extern "C" fn(Address, *mut i32, ...)>(function) };
-    // SAFETY: these are the arguments that the standard gives the callback.
-    let call =
-        move |id, mut code| memory::with_handle::<A>(T::KIND, id, |object| unsafe { function(object, &mut code) });
+    let call = move |id, mut code| {
+        // SAFETY: these are the arguments that the standard gives the callback.
+        memory::with_handle::<A>(T::KIND, id, |object| unsafe { function(object, &mut code) });
+        code
+    };
     Errhandler::create(T::OWNER, Box::new(call))
 }
 

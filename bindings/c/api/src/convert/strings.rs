@@ -29,7 +29,7 @@ pub(crate) unsafe fn short_text<'a>(string: Address, room: i32, class: Class) ->
 }
 
 /// Stores as much of `text` as fits `room` bytes with a terminator, and gives its length.
-unsafe fn copy(to: Address, room: usize, text: &[u8]) -> usize {
+pub(crate) unsafe fn copy(to: Address, room: usize, text: &[u8]) -> usize {
     let Some(most) = room.checked_sub(1).filter(|_| !to.is_null()) else { return 0 };
     let mut length = text.len().min(most);
     if let Ok(text) = str::from_utf8(text) {
