@@ -3,16 +3,18 @@
 use rmpi::Comm;
 
 use crate::options::Options;
-use crate::{Result, collective, pairs};
+use crate::{Result, collective, files, pairs};
 
 #[derive(Clone, Copy)]
 pub enum Benchmark {
     Pairs(&'static pairs::Benchmark),
     Collective(collective::Benchmark),
+    Files,
 }
 
 fn all() -> impl Iterator<Item = Benchmark> {
-    pairs::BENCHMARKS.iter().map(Benchmark::Pairs).chain(collective::benchmarks().map(Benchmark::Collective))
+    let messages = pairs::BENCHMARKS.iter().map(Benchmark::Pairs);
+    messages.chain(collective::benchmarks().map(Benchmark::Collective)).chain([Benchmark::Files])
 }
 
 /// A line for each benchmark.
@@ -20,6 +22,7 @@ pub fn list() -> String {
     let line = |benchmark| match benchmark {
         Benchmark::Pairs(pairs) => format!("{:<31} {}, on {}\n", pairs.name, pairs.title, pairs.need()),
         Benchmark::Collective(collective) => format!("{:<31} {}\n", collective.name(), collective.title()),
+        Benchmark::Files => format!("{:<31} {}\n", files::NAME, files::TITLE),
     };
     all().map(line).collect()
 }
@@ -54,6 +57,7 @@ impl Benchmark {
         match self {
             Self::Pairs(pairs) => pairs.name.into(),
             Self::Collective(collective) => collective.name(),
+            Self::Files => files::NAME.into(),
         }
     }
 
@@ -61,6 +65,7 @@ impl Benchmark {
         match self {
             Self::Pairs(pairs) => pairs.run(world, options),
             Self::Collective(collective) => collective.run(world, options),
+            Self::Files => files::run(world, options),
         }
     }
 }

@@ -38,7 +38,7 @@ fn measure(world: &Comm, options: &Options, file: &mut File<u8>, piece: usize) -
     let (len, rounds) = (SHARE.checked_next_multiple_of(piece).unwrap_or(0), options.rounds(piece, ROUNDS));
     let written = Vec::from_iter((0..len).map(|at| ((at + 7 * world.rank()) % 251) as u8));
     let mut read = vec![0; len];
-    file.select_block([world.size().saturating_mul(piece)], [piece], [world.rank() * piece])?;
+    file.select_block([world.size() * piece.max(1)], [piece], [world.rank() * piece])?;
     let rate = |call: &mut dyn FnMut() -> rmpi::Result<()>| -> Result<f64> {
         (0..rounds.warmup).try_for_each(|_| call())?;
         world.barrier()?;
@@ -47,7 +47,8 @@ fn measure(world: &Comm, options: &Options, file: &mut File<u8>, piece: usize) -
         let seconds = world.all_reduce_one(start.elapsed().as_secs_f64(), Max)?;
         Ok((len * world.size()) as f64 * f64::from(rounds.timed) / seconds / 1e6)
     };
-    let rates = vec![rate(&mut || file.write_at_all(0, &written))?, rate(&mut || file.read_at_all(0, &mut read).map(drop))?];
+    let rates =
+        vec![rate(&mut || file.write_at_all(0, &written))?, rate(&mut || file.read_at_all(0, &mut read).map(drop))?];
     if options.validation && read != written {
         Err(format!("{NAME} with pieces of {piece} bytes: rank {} read other data than it wrote", world.rank()))?;
     }

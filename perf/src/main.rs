@@ -6,6 +6,7 @@
 mod catalog;
 mod chart;
 mod collective;
+mod files;
 mod memory;
 mod options;
 mod pairs;

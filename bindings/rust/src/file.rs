@@ -57,7 +57,8 @@ impl<T: Data> File<T> {
     fn with(comm: &Comm, path: &Path, mode: Mode) -> Result<Self> {
         const { assert!(T::PACKED > 0, "the items of a file need at least one byte") };
         let raw = comm.in_turn(|comm| file::File::open(comm, path, mode, None))?;
-        Ok(Self { raw, closed: false, items: PhantomData })
+        let mut file = Self { raw, closed: false, items: PhantomData };
+        file.select(|item| Ok(item.clone())).map(|()| file)
     }
 
     fn live(&self) -> Result<&file::File> {
@@ -66,12 +67,19 @@ impl<T: Data> File<T> {
 
     /// Takes the file as a row-major array of `shape`, and selects this rank's `block` of it, whose first item has the
     /// index `start`. Past the end of the block, positions go on in the same block of a next such array.
-    pub fn select_block<const N: usize>(&mut self, shape: [usize; N], block: [usize; N], start: [usize; N]) -> Result<()> {
+    pub fn select_block<const N: usize>(
+        &mut self,
+        shape: [usize; N],
+        block: [usize; N],
+        start: [usize; N],
+    ) -> Result<()> {
+        self.select(|item| Datatype::subarray(&shape, &block, &start, Order::C, item))
+    }
+
+    fn select(&mut self, pattern: impl FnOnce(&Datatype) -> Result<Datatype>) -> Result<()> {
         let etype = &Datatype::contiguous(T::PACKED, Datatype::predefined(Primitive::Byte))?;
-        let filetype = &Datatype::subarray(&shape, &block, &start, Order::C, etype)?;
-        self.live()?.set_view(Outlook { displacement: Some(0), etype, filetype, representation: "native", types: None })?;
-        self.unit = 1;
-        Ok(())
+        let filetype = &pattern(etype)?;
+        self.live()?.set_view(Outlook { displacement: Some(0), etype, filetype, representation: "native", types: None })
     }
 
     /// Fills `buf` from `position` on. Returns the items read, which are fewer only at the end of the file.

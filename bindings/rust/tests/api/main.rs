@@ -4,6 +4,7 @@ mod collectives;
 mod communicators;
 mod data;
 mod failures;
+mod files;
 mod messages;
 mod requests;
 

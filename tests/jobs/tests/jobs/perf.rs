@@ -27,7 +27,7 @@ fn validated(job: Command, flags: &str) -> usize {
 #[test]
 fn every_benchmark_validates_on_each_transport() {
     let listed = succeed(Command::new(built("rmpi-perf")).arg("list")).lines().count();
-    assert_eq!(listed, 5 + 3 * 22);
+    assert_eq!(listed, 5 + 3 * 22 + 1);
     assert_eq!(validated(rmpirun(2), "-m 0:256K"), listed);
     assert_eq!(validated(rmpirun(2), "-m 64K:256K --memory shared -b multiple"), listed);
     assert_eq!(validated(with(2, "btl", "ofi"), "-m 0:256K"), listed);
@@ -39,7 +39,7 @@ fn every_benchmark_validates_on_each_transport() {
 #[test]
 fn every_benchmark_that_applies_validates_at_other_rank_counts() {
     for (ranks, sizes, pairs) in [(1, "0:4K", 0), (3, "0:64K", 0), (5, "9:40K", 0), (64, "100:100", 2)] {
-        assert_eq!(validated(rmpirun(ranks), &format!("-m {sizes}")), pairs + 3 * 22);
+        assert_eq!(validated(rmpirun(ranks), &format!("-m {sizes}")), pairs + 3 * 22 + 1);
     }
 }
 
