@@ -2,8 +2,10 @@
 mod coll;
 mod coll_sm;
 mod comm;
+mod io;
 mod launch;
 mod local;
 mod p2p;
 mod perf;
+mod tools;
 mod window;
