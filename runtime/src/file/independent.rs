@@ -8,8 +8,8 @@ use super::access::Access;
 use super::{Direction, File};
 use crate::sync::lock;
 
-/// Reading this many unwanted bytes costs about as much as one more system call.
-const WORTH_A_CALL: usize = 8 << 10;
+/// Reading this many bytes more costs less than one more system call.
+const WORTH_A_CALL: usize = 16 << 10;
 
 impl File {
     /// Returns the bytes that moved, which are fewer than asked for only at the end of the file.

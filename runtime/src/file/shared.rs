@@ -39,7 +39,8 @@ impl SharedPointer {
             return Ok(Self::Alone(start.into()));
         }
         let (node, owner) = (Engine::get()?.node(), comm.rank() == OWNER);
-        let near = comm.nodes().is_none() && comm.lane.lock().btl().sm.is_some();
+        let is_neighbour = |peer| node.job().local_index(peer).is_some();
+        let near = comm.group().peers().all(is_neighbour) && comm.lane.lock().btl().sm.is_some();
         let block = (owner && near).then(|| node.allocate(size_of::<usize>()).ok()).flatten();
         let mut place = block.as_ref().map_or([0; 2], |block| [block.extent().offset, block.extent().len as u64]);
         comm.bcast_values(&mut place, OWNER)?;
