@@ -221,8 +221,9 @@ pub(crate) fn file_call_errhandler<A: Abi>(file: Option<Handle<File>>, code: i32
 /// Calls a function of the program's. Handles and counts go in whole registers, which serves their narrow forms too.
 macro_rules! call_back {
     ($what:literal, $function:expr, $($argument:expr => $type:ty),*) => {{
+        type Function = unsafe extern "C" fn($($type),*) -> i32;
         // SAFETY: the program has registered a function with these parameters, and it is not null.
-        let code = unsafe { std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> i32>($function)($($argument),*) };
+        let code = unsafe { std::mem::transmute::<usize, Function>($function)($($argument),*) };
         if code == A::SUCCESS { Ok(()) } else { Err(callback_failed($what, code)) }
     }};
 }
@@ -238,7 +239,8 @@ fn converter<A: Abi>(large: bool, function: Address, state: usize) -> Option<Con
             bail!(ValueTooLarge, "{count} elements do not fit an int; use MPI_Register_datarep_c");
         }
         let datatype = A::handle(Kind::Datatype, id);
-        call_back!("conversion", function, memory => *mut u8, datatype => usize, count => usize, stored => *mut u8, position => usize, state => usize)
+        call_back!("conversion", function, memory => *mut u8, datatype => usize, count => usize,
+            stored => *mut u8, position => usize, state => usize)
     }))
 }
 
