@@ -13,8 +13,8 @@ const ENVIRONMENT: &[(&str, &str)] = &[
     ("HFI_NO_BACKTRACE", "1"),
     ("IPATH_NO_CPUAFFINITY", "1"),
     ("HFI_NO_CPUAFFINITY", "1"),
-    // The kernel reports unmapped memory, or nothing is cached. The other monitor rewrites libc.
-    ("FI_MR_CACHE_MONITOR", "userfaultfd"),
+    // The transport has its own cache. Of libfabric's monitors, one rewrites libc and the other misses punched holes.
+    ("FI_MR_CACHE_MONITOR", "disabled"),
     // On older kernels efa would abort at the first fork.
     ("FI_EFA_FORK_SAFE", "1"),
     // With a staging buffer, TCP would report a send as complete while its bytes still need a poll.

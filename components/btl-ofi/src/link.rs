@@ -24,7 +24,12 @@ pub(crate) struct Unsent {
 #[derive(Default)]
 pub(crate) struct Link {
     pub address: fi_addr_t,
+    /// Its further rails as published, and as many of them as have been resolved.
+    spare_names: Vec<Vec<u8>>,
+    pub spare_addresses: Vec<fi_addr_t>,
     place: String,
+    /// A message has got through, so no later one waits for the connection.
+    pub connected: bool,
     /// Oldest first. The last may still take frames.
     pub unsent: VecDeque<Unsent>,
     /// The sequence number of the first of them.
@@ -80,6 +85,15 @@ impl Link {
         Ok(())
     }
 
+    /// Pairs the peer's further rails with `spares`, in order. Returns the number of rails in all.
+    pub fn widen(&mut self, spares: &[Endpoint]) -> Result<usize> {
+        for (spare, name) in spares.iter().zip(&self.spare_names).skip(self.spare_addresses.len()) {
+            // SAFETY: a rank of this job published the address, and all its rails have the terms of the first.
+            self.spare_addresses.push(unsafe { spare.resolve(name) }?);
+        }
+        Ok(1 + self.spare_addresses.len())
+    }
+
     /// Whether this process waits for the peer.
     pub fn busy(&self) -> bool {
         self.transfers > 0 || self.slots > 0 && !self.left
@@ -126,7 +140,7 @@ impl Links {
         let Some(card) = self.boot.lookup(peer, &Card::key(self.lane))? else {
             bail!(Other, "it has published no address; give all ranks the same btl list and thread level");
         };
-        let Card { terms, place, address } = Card::decode(&card)?;
+        let Card { terms, place, mut addresses } = Card::decode(&card)?;
         if terms != self.own.terms {
             bail!(
                 Other,
@@ -136,8 +150,8 @@ impl Links {
             );
         }
         // SAFETY: a rank of this job published the address, under the same terms.
-        let address = unsafe { endpoint.resolve(&address) }?;
-        self.by_peer[peer.index()] = Some(Box::new(Link { address, place, ..Link::default() }));
+        let address = unsafe { endpoint.resolve(&addresses.remove(0)) }?;
+        self.by_peer[peer.index()] = Some(Box::new(Link { address, spare_names: addresses, place, ..Link::default() }));
         self.known.push(peer);
         Ok(())
     }

@@ -27,10 +27,13 @@ struct Profile {
 }
 
 /// Each message costs a system call, so they are long. Sockets do the buffering, so few receives are enough.
-const TCP: Profile = Profile { shape: Shape { slot: 129 << 10, receives: 8, sends: 64, copies: 64 }, eager: 256 << 10 };
+const TCP: Profile = Profile { shape: Shape { slot: 129 << 10, receives: 4, sends: 64, copies: 64 }, eager: 256 << 10 };
 /// All slots are pinned, and a longer message would start a rendezvous inside `ofi_rxm`.
 const RDMA: Profile =
     Profile { shape: Shape { slot: 16 << 10, receives: 128, sends: 96, copies: 64 }, eager: 32 << 10 };
+
+/// From this length on, TCP takes a body from where it lies. The kernel copies it anyway.
+const BORROW_FROM: usize = 24 << 10;
 
 impl Ofi {
     /// Opens an endpoint and publishes its address. After the job's next fence it reaches the same `lane` of any rank.
@@ -40,7 +43,7 @@ impl Ofi {
 
     pub(crate) fn on(api: Api, settings: &Settings, boot: &'static dyn Boot, lane: usize) -> Result<Self> {
         let choice = Choice::new(settings, boot.job(), lane)?;
-        let lane = choice.first(api, |offer| Lane::open(offer, settings, boot, lane))?;
+        let lane = choice.first(api, |offer, spares| Lane::open(offer, spares, settings, boot, lane))?;
         if choice.deserves_notice(&lane.endpoint.offer) {
             eprintln!(
                 "rmpi: no RDMA network is usable, so nodes talk over TCP: {}. --mca btl_ofi_provider_include tcp hides \
@@ -51,16 +54,23 @@ impl Ofi {
         Ok(Self { lane: ManuallyDrop::new(lane), owner: std::process::id() })
     }
 
-    /// The provider, the device and libfabric's version.
+    /// The provider, the devices and libfabric's version.
     pub fn describe(&self) -> String {
         let offer = &self.lane.endpoint.offer;
         let (major, minor) = offer.release();
-        format!("{offer}, libfabric {major}.{minor}")
+        let spares: String = self.lane.spares.iter().map(|spare| format!(" and {}", spare.offer.device)).collect();
+        format!("{offer}{spares}, libfabric {major}.{minor}")
     }
 }
 
 impl Lane {
-    fn open(offer: Offer, settings: &Settings, boot: &'static dyn Boot, lane: usize) -> Result<Self> {
+    fn open(
+        offer: Offer,
+        spares: &[&Offer],
+        settings: &Settings,
+        boot: &'static dyn Boot,
+        lane: usize,
+    ) -> Result<Self> {
         let job = boot.job();
         let Profile { mut shape, eager } = if offer.is_tcp() { TCP } else { RDMA };
         shape.slot = shape.slot.min(offer.max_message) & !7;
@@ -72,12 +82,17 @@ impl Lane {
         let limits = Limits { max_body: shape.slot - wire::ENVELOPE - wire::footprint(0), eager };
 
         let endpoint = Endpoint::open(offer, job.size(), shape.operations())?;
-        let (offer, address) = (&endpoint.offer, endpoint.name()?);
+        // A job runs without a further rail that does not open.
+        let open_spare = |offer: &&Offer| Endpoint::open(offer.try_clone().ok()?, job.size(), shape.copies).ok();
+        let spares: Vec<_> = spares.iter().filter_map(open_spare).collect();
+        let addresses = [&endpoint].into_iter().chain(&spares).map(Endpoint::name).collect::<Result<_>>()?;
+        let offer = &endpoint.offer;
+        let gathers = offer.is_tcp() && offer.max_parts >= 2 && !endpoint.registers_local();
         let family = offer.ip.map_or("", |ip| if ip.is_ipv4() { " over IPv4" } else { " over IPv6" });
         let terms =
             format!("{}{family} (format {}, slot {}, eager {eager})", offer.provider, wire::VERSION, shape.slot);
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let card = Card { terms, place: format!("{host} [{offer}]"), address };
+        let card = Card { terms, place: format!("{host} [{offer}]"), addresses };
 
         let mut seal = wire::Seal::new(&job.secret, job.me, lane);
         // SAFETY: here and in a `Lane`, the registration is dropped first.
@@ -87,12 +102,15 @@ impl Lane {
             remote: Remote::new(shape.copies),
             _registration: registration,
             endpoint,
+            spares,
             pool,
             seal,
             limits,
             unposted: (0..shape.receives).collect(),
             free: (0..shape.sends).rev().collect(),
             destination: vec![None; shape.sends],
+            loans: vec![Vec::new(); shape.sends],
+            borrows_from: if gathers { BORROW_FROM } else { usize::MAX },
             waiting: Vec::new(),
             ended: Default::default(),
             round: 1,

@@ -27,6 +27,13 @@ pub(crate) static TCP_IF_EXCLUDE: Param<List> =
     Param::new("btl_ofi_tcp_if_exclude", List(""), "Like btl_ofi_if_exclude, but RDMA devices are not affected.")
         .aliases(&["btl_tcp_if_exclude"]);
 
+pub(crate) static RAILS: Param<usize> = Param::new(
+    "btl_ofi_rails",
+    0,
+    "The most devices over which a rank stripes long messages. 0 shares a node's devices among its ranks.",
+)
+.range(0, crate::wire::MAX_RAILS as i64);
+
 pub(crate) static EAGER_LIMIT: Param<usize> = Param::new(
     "btl_ofi_eager_limit",
     0,
@@ -49,6 +56,7 @@ pub static COMPONENT: Component =
         &IF_EXCLUDE,
         &TCP_IF_INCLUDE,
         &TCP_IF_EXCLUDE,
+        &RAILS,
         &EAGER_LIMIT,
         &TIMEOUT,
     ]);

@@ -47,11 +47,15 @@ impl Lane {
         let mut moved = !self.waiting.is_empty() && self.flush()?;
         let start = self.remote.active().then(Instant::now);
         self.endpoint.reap(&mut self.ended)?;
+        if start.is_some() {
+            self.spares.iter().try_for_each(|spare| spare.reap(&mut self.ended))?;
+        }
         moved |= start.is_some_and(|start| start.elapsed() > BUSY_REAP);
         while let Some(completion) = self.ended.pop_front() {
             self.complete(completion, sink)?;
             moved = true;
         }
+        self.remote.cache.tidy();
         if !self.unposted.is_empty() {
             self.post_receives()?;
         }
@@ -81,6 +85,8 @@ impl Lane {
                 self.free.push(slot);
                 link.slots -= 1;
                 link.silence = 0;
+                link.connected = true;
+                self.loans[slot].drain(..).for_each(|loan| sink.copied(loan.body.token, Ok(())));
                 outcome.map(drop).or_else(|cause| if link.left { Ok(()) } else { Err(link.blame(peer, cause)) })
             }
             Some(Ticket::Copy(index)) => {
@@ -126,11 +132,12 @@ impl Lane {
         self.flush()?;
         let wake = self.endpoint.arm();
         self.endpoint.reap(&mut self.ended)?;
-        // No event says that the provider has room again.
+        // The descriptor tells neither that the provider has room again, nor of the further rails.
         let refused = !self.waiting.is_empty() || !self.unposted.is_empty() || self.remote.refused();
+        let striping = !self.spares.is_empty() && self.remote.active();
         Ok(match wake {
             _ if !self.ended.is_empty() => Wake::Now,
-            Wake::Readable(_) if refused => Wake::Timer,
+            Wake::Readable(_) if refused || striping => Wake::Timer,
             wake => wake,
         })
     }

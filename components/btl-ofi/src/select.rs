@@ -1,8 +1,10 @@
 //! Chooses the provider and the device.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 use std::{env, fs};
 
+use if_addrs::IfAddr;
 use ipnet::IpNet;
 use libfabric_sys::Api;
 use rmpi_base::{Result, bail, error};
@@ -10,7 +12,10 @@ use rmpi_boot::Job;
 use rmpi_mca::{List, Param, Settings};
 
 use crate::fabric::Offer;
-use crate::params::{IF_EXCLUDE, IF_INCLUDE, PROVIDER_EXCLUDE, PROVIDER_INCLUDE, TCP_IF_EXCLUDE, TCP_IF_INCLUDE};
+use crate::params::{
+    IF_EXCLUDE, IF_INCLUDE, PROVIDER_EXCLUDE, PROVIDER_INCLUDE, RAILS, TCP_IF_EXCLUDE, TCP_IF_INCLUDE,
+};
+use crate::wire::Target;
 
 /// The providers to try unless told, best first. psm3 is last because it also claims plain Ethernet cards.
 const PROVIDERS: &[&str] = &["cxi", "efa", "psm2", "opx", "gni", "verbs", "tcp", "psm3"];
@@ -84,6 +89,8 @@ pub(crate) struct Choice<'a> {
     named: Vec<String>,
     unwanted: Vec<String>,
     filters: Vec<Filter>,
+    /// The number of rails that the user asked for, or 0.
+    rails: usize,
 }
 
 impl<'a> Choice<'a> {
@@ -100,6 +107,7 @@ impl<'a> Choice<'a> {
             named: lower(named),
             unwanted: lower(settings.get(&PROVIDER_EXCLUDE)),
             filters: Filter::all(settings)?,
+            rails: settings.get(&RAILS),
         })
     }
 
@@ -112,27 +120,49 @@ impl<'a> Choice<'a> {
         offer.is_tcp() && self.named.is_empty() && !self.one_node() && self.job.me.0 == 0 && self.lane == 0
     }
 
-    /// What `open` makes of the best offer that it accepts. A provider is not asked until all better ones have failed.
-    pub fn first<T>(&self, api: Api, mut open: impl FnMut(Offer) -> Result<T>) -> Result<T> {
+    /// What `open` makes of the best offer that it accepts, and of those for further rails. A provider is not asked
+    /// until all better ones have failed.
+    pub fn first<T>(&self, api: Api, mut open: impl FnMut(Offer, &[&Offer]) -> Result<T>) -> Result<T> {
         let names =
             if self.named.is_empty() { PROVIDERS.to_vec() } else { self.named.iter().map(|it| &**it).collect() };
         let mut tried = Vec::new();
         for name in names {
             let mut offers = self.offers(api, name, &mut tried);
             self.sort(&mut offers);
-            for offer in offers {
-                let title = offer.to_string();
-                match open(offer) {
+            for (index, offer) in offers.iter().enumerate() {
+                match open(offer.try_clone()?, &self.spares(offer, &offers[index + 1..])) {
                     Ok(opened) => return Ok(opened),
-                    Err(cause) => tried.push(format!("{title}: {cause}")),
+                    Err(cause) => tried.push(format!("{offer}: {cause}")),
                 }
             }
         }
         let filters = ["FI_PROVIDER", "FI_TCP_IFACE"].map(|name| variable(name).map(|it| format!("{name} is {it}")));
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         tried.retain(|line| seen.insert(line.clone()));
         tried.extend(filters.into_iter().flatten());
         bail!(Other, "libfabric has no network that the ofi transport can use:\n  {}", tried.join("\n  "))
+    }
+
+    /// Those of `others` that become further rails beside `first`: devices that the user listed, or RDMA devices of
+    /// the same fabric. A TCP interface that nobody named may well be a slow one, or lead elsewhere.
+    fn spares<'o>(&self, first: &Offer, others: &'o [Offer]) -> Vec<&'o Offer> {
+        let kind = |offer: &Offer| (offer.provider.clone(), offer.ip.map(|ip| ip.is_ipv4()), offer.key_bytes);
+        let suits =
+            |offer: &Offer| self.preference(offer).is_some() || !offer.is_tcp() && offer.network == first.network;
+        let mut devices = HashSet::from([&first.device]);
+        let fit = |offer: &&'o Offer| kind(offer) == kind(first) && suits(offer) && devices.insert(&offer.device);
+        let mut spares: Vec<_> = others.iter().filter(fit).collect();
+        let share = (1 + spares.len()) / self.job.neighbours.len();
+        // Ranks cannot take turns among subnets, so only striping puts a second one to use.
+        let mut subnets = HashSet::from([subnet(first)]);
+        let apart: Vec<_> = spares.iter().copied().filter(|offer| subnets.insert(subnet(offer))).collect();
+        let least = if apart.is_empty() { 1 } else { 2 };
+        if !apart.is_empty() {
+            spares = apart;
+        }
+        let rails = if self.rails == 0 { share.max(least) } else { self.rails };
+        spares.truncate(rails.min(Target::max_rails(first.key_bytes)) - 1);
+        spares
     }
 
     /// The offers of the provider `name` that pass the filters. The reasons against the rest go to `tried`.
@@ -205,21 +235,32 @@ impl<'a> Choice<'a> {
         };
         offers.sort_by_key(merit);
         let Some(best) = offers.first().filter(|best| !best.is_tcp()) else { return };
-        // All ranks must stay on one network, so only devices on the first one compete.
-        let (best, network) = (merit(best), best.network.clone());
+        // All ranks must stay on one network, so only devices on the first one compete. All RoCE fabrics have one name.
+        let (best, network) = (merit(best), (best.network.clone(), subnet(best)));
         let place = |offer: &Offer| {
             let far = numa.zip(numa_node(offer)).is_some_and(|(mine, its)| mine != its);
-            (merit(offer) != best || offer.network != network, far)
+            (merit(offer) != best || (offer.network.clone(), subnet(offer)) != network, far)
         };
         offers.sort_by_cached_key(place);
         let nearest = place(&offers[0]);
         let equals = offers.iter().take_while(|offer| place(offer) == nearest).count();
-        offers[..equals].rotate_left((local.unwrap_or(0) + self.lane) % equals);
+        offers[..equals]
+            .rotate_left((local.unwrap_or(0) * (equals / self.job.neighbours.len()).max(1) + self.lane) % equals);
     }
 }
 
 fn is_loopback(offer: &Offer) -> bool {
     offer.ip.is_some_and(|ip| ip.is_loopback())
+}
+
+fn subnet(offer: &Offer) -> Option<IpNet> {
+    let ip = offer.ip?;
+    let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    let prefix = interfaces.iter().find(|interface| interface.ip() == ip).map(|interface| match &interface.addr {
+        IfAddr::V4(address) => address.prefixlen,
+        IfAddr::V6(address) => address.prefixlen,
+    });
+    Some(prefix.and_then(|prefix| IpNet::new(ip, prefix).ok()).map_or(ip.into(), |subnet| subnet.trunc()))
 }
 
 fn numa_node(offer: &Offer) -> Option<u32> {

@@ -4,10 +4,13 @@ use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 
 use rmpi_base::{Peer, Result, bail};
-use rmpi_btl::{Body, Btl, Copied, Direction, Header, Key, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake};
+use rmpi_btl::{
+    Body, Btl, Copied, Direction, Header, Key, Lent, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake,
+};
 
 use crate::fabric::{Completion, Endpoint, Registration};
 use crate::link::{Links, Unsent};
+use crate::loan::{Gap, Loan};
 use crate::pool::{Pool, Ticket};
 use crate::progress::Watchdog;
 use crate::remote::Remote;
@@ -24,14 +27,17 @@ pub struct Ofi {
     pub(crate) owner: u32,
 }
 
-// SAFETY: a lane shares no libfabric object with another, and `FI_THREAD_DOMAIN` allows any one thread at a time.
+// SAFETY: a lane shares no libfabric object and no `Rc` with another, and `FI_THREAD_DOMAIN` allows any one thread at
+// a time.
 unsafe impl Send for Ofi {}
 
-/// The first four fields must be dropped in this order.
+/// The first five fields must be dropped in this order.
 pub(crate) struct Lane {
     pub remote: Remote,
     pub _registration: Option<Registration>,
     pub endpoint: Endpoint,
+    /// The further rails, which only read and write.
+    pub spares: Vec<Endpoint>,
     pub pool: Pool,
     pub links: Links,
     pub seal: Seal,
@@ -42,6 +48,9 @@ pub(crate) struct Lane {
     pub free: Vec<usize>,
     /// The latest peer of each send slot.
     pub destination: Vec<Option<Peer>>,
+    /// The bodies that each send slot leaves a gap for.
+    pub loans: Vec<Vec<Loan>>,
+    pub borrows_from: usize,
     /// The peers with unsent slots.
     pub waiting: Vec<Peer>,
     /// Completions that were read but not yet handled.
@@ -54,8 +63,16 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
+    /// With a `loan`, `body` is the gap for it.
     #[inline]
-    fn send(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post> {
+    fn send(
+        &mut self,
+        to: Peer,
+        header: Header,
+        body: impl Body,
+        urgency: Urgency,
+        loan: Option<Loan>,
+    ) -> Result<Post> {
         if body.size() > self.limits.max_body {
             bail!(Intern, "a frame of {} bytes is too long for the ofi transport", body.size());
         }
@@ -76,6 +93,7 @@ impl Lane {
         last.len += size;
         // SAFETY: the slot is unsent.
         wire::write_frame(unsafe { &mut self.pool.bytes(Ticket::Send(last.slot), last.len)[start..] }, header, &body);
+        self.loans[last.slot].extend(loan.map(|loan| Loan { at: start + wire::BODY, ..loan }));
 
         let full = last.len + size > capacity;
         let in_burst = std::mem::replace(&mut link.round, self.round) == self.round;
@@ -104,14 +122,18 @@ impl Lane {
         for &peer in &self.waiting {
             let link = &mut self.links[peer];
             while let Some(&Unsent { slot, len }) = link.unsent.front() {
+                let ticket = Ticket::Send(slot);
                 if link.left {
-                    link.slots -= 1;
-                    self.free.push(slot);
+                    self.ended.push_back(Completion { context: self.pool.context(ticket), outcome: Ok(0) });
                 } else {
-                    // SAFETY: the slot is unsent, and is not touched again until its completion.
+                    // SAFETY: the slot is unsent. Neither it nor a lent body is touched again until its completion.
                     let posted = unsafe {
-                        self.seal.close(self.pool.bytes(Ticket::Send(slot), len), peer, link.next_out);
-                        self.endpoint.send(self.pool.operation(Ticket::Send(slot), len), link.address, len == ENVELOPE)
+                        self.seal.close(self.pool.bytes(ticket, len), peer, link.next_out);
+                        let message = self.pool.operation(ticket, len);
+                        match &self.loans[slot][..] {
+                            [] => self.endpoint.send(message, link.address, len == ENVELOPE),
+                            loans => Loan::send(loans, message, &self.endpoint, link.address),
+                        }
                     };
                     if !posted.map_err(|cause| link.blame(peer, cause))? {
                         break;
@@ -142,6 +164,7 @@ impl Lane {
 impl Drop for Lane {
     fn drop(&mut self) {
         self.endpoint.stop();
+        self.spares.iter_mut().for_each(Endpoint::stop);
     }
 }
 
@@ -166,8 +189,22 @@ impl Btl for Ofi {
     }
 
     fn send(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post> {
-        let sent = self.lane.send(to, header, body, urgency);
+        let sent = self.lane.send(to, header, body, urgency, None);
         self.lane.note(sent)
+    }
+
+    fn borrows_from(&self, _: Peer) -> usize {
+        self.lane.borrows_from
+    }
+
+    unsafe fn lend(&mut self, to: Peer, header: Header, lent: Lent, urgency: Urgency) -> Result<bool> {
+        let lane = &mut *self.lane;
+        // A copy lets the sender go on while the peer is too busy to accept a connection.
+        if !lane.links.reach(to, &lane.endpoint).is_ok_and(|link| link.connected && !link.left) {
+            return Ok(false);
+        }
+        let sent = lane.send(to, header, Gap(lent.len), urgency, Some(Loan { at: 0, body: lent }));
+        lane.note(sent).map(|post| post != Post::Retry)
     }
 
     fn flush(&mut self) -> Result<()> {

@@ -7,11 +7,13 @@ use std::hash::Hasher;
 
 use bytemuck::{Pod, Zeroable};
 use rmpi_base::Peer;
-use rmpi_btl::{Body, Header};
+use rmpi_btl::{Body, Header, Key};
 use siphasher::sip::SipHasher24;
 
 /// Ranks of different versions refuse each other.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
+/// The most devices that one lane uses.
+pub(crate) const MAX_RAILS: usize = 4;
 pub(crate) const ENVELOPE: usize = size_of::<Envelope>();
 const PREAMBLE: usize = size_of::<Preamble>();
 
@@ -37,6 +39,9 @@ pub(crate) const fn footprint(len: usize) -> usize {
     PREAMBLE + len.next_multiple_of(8)
 }
 
+/// Where a body starts within its frame.
+pub(crate) const BODY: usize = PREAMBLE;
+
 /// Writes a frame to `room`, which is as long as its [`footprint`].
 #[inline]
 pub(crate) fn write_frame(room: &mut [u8], header: Header, body: &impl Body) {
@@ -61,6 +66,34 @@ pub(crate) fn frames(mut contents: &[u8]) -> impl Iterator<Item = (Header, &[u8]
         (frame, contents) = contents.split_at_checked(footprint(len as usize))?;
         Some((Header { kind: kind.try_into().ok()?, words }, &frame[PREAMBLE..][..len as usize]))
     })
+}
+
+/// An exposed region as a peer reaches it. In a [`Key`], the address is followed by four short keys or two long ones,
+/// with all bits set for a rail that is not used.
+pub(crate) struct Target {
+    pub address: u64,
+    pub keys: [u64; MAX_RAILS],
+    pub rails: usize,
+}
+
+impl Target {
+    /// How many keys of `key_bytes` fit.
+    pub fn max_rails(key_bytes: usize) -> usize {
+        if (1..=4).contains(&key_bytes) { MAX_RAILS } else { 2 }
+    }
+
+    pub fn encode(address: u64, keys: impl DoubleEndedIterator<Item = u64>, key_bytes: usize) -> Key {
+        let bits = 128 / Self::max_rails(key_bytes);
+        let packed = keys.rfold(u128::MAX, |packed, key| packed << bits | u128::from(key));
+        Key([address, packed as u64, (packed >> 64) as u64])
+    }
+
+    pub fn decode(Key([address, low, high]): Key, key_bytes: usize) -> Self {
+        let room = Self::max_rails(key_bytes);
+        let (packed, unused) = (u128::from(high) << 64 | u128::from(low), u64::MAX >> (64 - 128 / room));
+        let keys = std::array::from_fn(|rail| (packed >> (rail % room * 128 / room)) as u64 & unused);
+        Self { address, keys, rails: 1 + keys[1..room].iter().take_while(|&&key| key != unused).count() }
+    }
 }
 
 /// A message from a rank of this job.

@@ -7,6 +7,7 @@ use rmpi_pml::Envelope;
 
 use crate::State;
 use crate::link::{Inbound, Stream};
+use crate::outbound::LENT;
 use crate::request::{Request, Stage};
 use crate::wire::{CLEAR_EXPOSED, Clear, Kind, Offer};
 
@@ -26,6 +27,7 @@ impl Sink for State {
 
     fn copied(&mut self, token: u64, outcome: Result<()>) {
         match outcome {
+            Ok(()) if token & LENT != 0 => self.advance_send(token as u32),
             Ok(()) => self.end_copy(token as u32),
             Err(failure) => self.failure = Some(failure),
         }

@@ -2,7 +2,7 @@
 
 use bytemuck::bytes_of;
 use rmpi_base::{Peer, Result};
-use rmpi_btl::{Btl, Copied, Direction, Header, Post, Route, Transfer, Urgency};
+use rmpi_btl::{Btl, Copied, Direction, Header, Lent, Post, Route, Transfer, Urgency};
 use rmpi_pml::{Caller, Mode};
 
 use crate::Pml;
@@ -10,6 +10,9 @@ use crate::link::{Outgoing, Stream, cost};
 use crate::request::Stage;
 use crate::send::urgency;
 use crate::wire::{CLEAR_EXPOSED, Clear, Kind, Offer, Piece};
+
+/// Marks the token of a lent body, beside the index of its send.
+pub(crate) const LENT: u64 = 1 << 32;
 
 impl<T: Btl> Pml<T> {
     /// Returns whether anything moved.
@@ -55,7 +58,7 @@ impl<T: Btl> Pml<T> {
             moved = true;
         }
         let limits = self.btl.limits(peer);
-        self.state.link(peer).direct_below = limits.eager.min(limits.max_body) + 1;
+        self.state.link(peer).direct_below = (limits.eager.min(limits.max_body) + 1).min(self.btl.borrows_from(peer));
         Ok(moved)
     }
 
@@ -63,9 +66,22 @@ impl<T: Btl> Pml<T> {
         self.btl.send(peer, header, body, Urgency::Now)
     }
 
+    /// Sends a range of a message. If the transport borrows it, that is one more thing for the send to wait for.
     #[inline(never)]
-    fn data(&mut self, peer: Peer, header: Header, send: u32, offset: usize, len: usize) -> Result<Post> {
-        let send = &self.state.requests[send];
+    fn data(&mut self, peer: Peer, header: Header, index: u32, offset: usize, len: usize) -> Result<Post> {
+        let send = &mut self.state.requests[index];
+        // A send that lacks its answer can still be cancelled, and must then end at once.
+        if len >= self.btl.borrows_from(peer)
+            && !send.unanswered
+            && let Some(base) = send.buffer.contiguous()
+        {
+            let body = Lent { base: base.wrapping_add(offset), len, token: LENT | u64::from(index) };
+            // SAFETY: the range lies within the buffer of the send, which cannot end before the token is back.
+            if unsafe { self.btl.lend(peer, header, body, urgency(send.caller))? } {
+                send.remaining += 1;
+                return Ok(Post::Done);
+            }
+        }
         self.btl.send(peer, header, Piece { buffer: &send.buffer, offset, len }, urgency(send.caller))
     }
 
@@ -76,10 +92,12 @@ impl<T: Btl> Pml<T> {
         let (len, envelope, synchronous) = (send.buffer.len(), send.envelope.words(), send.mode == Mode::Synchronous);
         let eager = len <= limits.eager && cost(len) <= credit;
         if eager && len <= limits.max_body && !synchronous {
+            (send.remaining, send.unanswered) = (1, false);
             let post = self.data(peer, Kind::Eager.header(envelope), index, 0, len)?;
             if post != Post::Retry {
                 self.state.link(peer).credit -= cost(len);
-                self.state.end_send(index, Stage::Sent);
+                self.state.requests[index].stage = Stage::Sending;
+                self.state.advance_send(index);
             }
             return Ok(post);
         }

@@ -24,6 +24,17 @@ pub trait Body {
     unsafe fn pack(&self, to: *mut u8);
 }
 
+/// A body that stays with its owner until the transport has read it.
+#[derive(Clone, Copy, Debug)]
+pub struct Lent {
+    /// The first byte.
+    pub base: *const u8,
+    /// The number of bytes.
+    pub len: usize,
+    /// Comes back in [`crate::Sink::copied`].
+    pub token: u64,
+}
+
 impl Body for &[u8] {
     #[inline(always)]
     fn size(&self) -> usize {

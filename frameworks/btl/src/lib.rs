@@ -11,7 +11,7 @@ use std::os::fd::RawFd;
 
 use rmpi_base::{Peer, Result};
 
-pub use frame::{Body, Header};
+pub use frame::{Body, Header, Lent};
 pub use remote::{Copied, Direction, Key, Region, Route, Transfer};
 
 /// What a transport can carry to one peer. Both ends of a connection see the same limits.
@@ -62,7 +62,7 @@ pub trait Sink {
     /// A frame has arrived. `body` is valid only during the call.
     fn frame(&mut self, from: Peer, header: Header, body: &[u8]);
 
-    /// The [`Transfer`] with this token, which was [`Copied::Later`], has ended.
+    /// The [`Transfer`] with this token, which was [`Copied::Later`], has ended; or the [`Lent`] body is free again.
     fn copied(&mut self, token: u64, outcome: Result<()>);
 
     /// Whether the caller has what it waits for. Frames that lie in the transport's memory may then stay there, which
@@ -84,6 +84,19 @@ pub trait Btl {
 
     /// Sends one frame, whose body is at most [`Limits::max_body`] long.
     fn send(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post>;
+
+    /// The length from which a body for `peer` is better given to [`Btl::lend`].
+    fn borrows_from(&self, _peer: Peer) -> usize {
+        usize::MAX
+    }
+
+    /// Like [`Btl::send`], but the body is read later. Returns whether the frame was taken; if not, send it.
+    ///
+    /// # Safety
+    /// The body of a frame that was taken stays valid until its token comes back.
+    unsafe fn lend(&mut self, _to: Peer, _header: Header, _body: Lent, _urgency: Urgency) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Sends what was held back, as far as there is room.
     fn flush(&mut self) -> Result<()> {

@@ -1,7 +1,9 @@
 //! The transports of one lane, and the choice among them for each peer.
 
 use rmpi_base::{Peer, Result};
-use rmpi_btl::{Body, Btl, Copied, Direction, Header, Key, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake};
+use rmpi_btl::{
+    Body, Btl, Copied, Direction, Header, Key, Lent, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake,
+};
 use rmpi_btl_ofi::Ofi;
 use rmpi_btl_self::Loopback;
 use rmpi_btl_sm::Sm;
@@ -87,6 +89,16 @@ impl Btl for Transports {
                 urgency,
             ),
         }
+    }
+
+    #[inline]
+    fn borrows_from(&self, peer: Peer) -> usize {
+        if self.ofi.is_none() { usize::MAX } else { routed!(; self, peer, btl => btl.borrows_from(peer)) }
+    }
+
+    unsafe fn lend(&mut self, to: Peer, header: Header, body: Lent, urgency: Urgency) -> Result<bool> {
+        // SAFETY: the caller's promise.
+        routed!(mut; self, to, btl => unsafe { btl.lend(to, header, body, urgency) })
     }
 
     #[inline]

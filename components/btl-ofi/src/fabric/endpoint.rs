@@ -8,7 +8,7 @@ use libfabric_sys::*;
 use rmpi_base::{Result, bail, error};
 use rmpi_btl::{Direction, Wake};
 
-use super::{Fid, Offer, check, explain, is, text};
+use super::{Fid, MAX_PARTS, Offer, check, explain, is, text};
 
 /// How many completions one look at the queue takes.
 const BATCH: usize = 32;
@@ -155,6 +155,18 @@ impl Endpoint {
         let message = fi_msg { msg_iov: &iov, desc: &mut op.descriptor, iov_count: 1, addr: to, context, data: 0 };
         // SAFETY: by the contract.
         self.posted("fi_sendmsg", unsafe { call!(self.endpoint.0, msg => sendmsg(&message, flags.into())) })
+    }
+
+    /// Sends a message that lies in up to [`Offer::max_parts`] ranges, on a provider that needs no descriptors.
+    ///
+    /// # Safety
+    /// The ranges and the context are the provider's until it completes.
+    pub unsafe fn gather(&self, parts: &[iovec], context: *mut fi_context2, to: fi_addr_t) -> Result<Posted> {
+        let mut descriptors = [null_mut(); MAX_PARTS];
+        let (msg_iov, desc, context) = (parts.as_ptr(), descriptors[..parts.len()].as_mut_ptr(), context.cast());
+        let message = fi_msg { msg_iov, desc, iov_count: parts.len(), addr: to, context, data: 0 };
+        // SAFETY: by the contract.
+        self.posted("fi_sendmsg", unsafe { call!(self.endpoint.0, msg => sendmsg(&message, FI_COMPLETION.into())) })
     }
 
     /// Reads or writes the memory that `peer` registered at `address` under `key`. A write completes only once the peer

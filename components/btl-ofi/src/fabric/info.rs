@@ -7,7 +7,7 @@ use std::{fmt, ptr};
 use libfabric_sys::*;
 use rmpi_base::{Result, bail, error};
 
-use super::{check, is, text};
+use super::{MAX_PARTS, check, is, text};
 
 /// The first release with all that this transport relies on.
 const OLDEST: u32 = 1 << 16 | 9;
@@ -56,7 +56,9 @@ pub(crate) struct Offer {
     pub max_message: usize,
     pub max_receives: usize,
     pub(super) max_inject: usize,
-    pub(super) key_bytes: usize,
+    /// The most separate ranges of memory in one message.
+    pub max_parts: usize,
+    pub key_bytes: usize,
     pub(super) mr_mode: u32,
 }
 
@@ -121,11 +123,17 @@ impl Offer {
                 max_message: (*entry.ep_attr).max_msg_size,
                 max_receives: (*entry.rx_attr).size,
                 max_inject: (*entry.tx_attr).inject_size,
+                max_parts: (*entry.tx_attr).iov_limit.min(MAX_PARTS),
                 key_bytes: (*entry.domain_attr).mr_key_size,
                 mr_mode: (*entry.domain_attr).mr_mode as u32,
                 info,
             }
         }
+    }
+
+    pub fn try_clone(&self) -> Result<Self> {
+        // SAFETY: the entry came from this library.
+        unsafe { Info::copy(self.info.api, self.info.raw) }.map(Self::new)
     }
 
     /// The core provider, then its layers.

@@ -25,6 +25,9 @@ pub(crate) use endpoint::{Completion, Endpoint, Operation};
 pub(crate) use info::Offer;
 pub(crate) use memory::Registration;
 
+/// The most separate ranges of memory that a message is gathered from.
+pub(crate) const MAX_PARTS: usize = 4;
+
 /// An open object of type `T`, which starts with a `fid`; or null.
 struct Fid<T>(*mut T);
 

@@ -1,6 +1,7 @@
 //! A provider that demands all that the manual lets it, and reorders, delays and refuses at random.
 //!
-//! Each thread is one endpoint. A breach of the rules fails an assertion inside a C callback, which ends the process.
+//! Each thread is one rank, whose endpoints share their queues. An object's context holds the index of its device.
+//! A breach of the rules fails an assertion inside a C callback, which ends the process.
 #![allow(unsafe_op_in_unsafe_fn, clippy::needless_update, clippy::undocumented_unsafe_blocks)]
 
 use std::cell::RefCell;
@@ -32,6 +33,7 @@ pub struct Device {
 
 struct Region {
     owner: usize,
+    device: usize,
     range: std::ops::Range<usize>,
     access: u32,
     key: u64,
@@ -68,6 +70,9 @@ pub struct Network {
     pub objects: usize,
     pub messages: usize,
     pub injected: usize,
+    pub registered: usize,
+    /// The bytes read and written, by device.
+    pub copied: HashMap<usize, usize>,
     /// Whether every operation is accepted.
     pub roomy: bool,
     ports: HashMap<usize, Port>,
@@ -248,8 +253,16 @@ unsafe extern "C" fn fabric(_: *mut fi_fabric_attr, out: *mut *mut fid_fabric, _
     object!(out, fid_fabric, close, ops: fi_ops_fabric { domain })
 }
 
-unsafe extern "C" fn domain(_: *mut fid_fabric, _: *mut fi_info, out: *mut *mut fid_domain, _: *mut c_void) -> c_int {
-    object!(out, fid_domain, close, ops: fi_ops_domain { av_open, cq_open, endpoint }, mr: fi_ops_mr { reg })
+unsafe extern "C" fn domain(
+    _: *mut fid_fabric,
+    info: *mut fi_info,
+    out: *mut *mut fid_domain,
+    _: *mut c_void,
+) -> c_int {
+    object!(out, fid_domain, close, ops: fi_ops_domain { av_open, cq_open, endpoint }, mr: fi_ops_mr { reg });
+    let name = (*(*info).handle.cast::<Device>()).name;
+    (**out).fid.context = with(|network, _, _| network.devices.iter().position(|it| it.name == name)).unwrap() as _;
+    0
 }
 
 unsafe extern "C" fn av_open(_: *mut fid_domain, _: *mut fi_av_attr, out: *mut *mut fid_av, _: *mut c_void) -> c_int {
@@ -268,14 +281,21 @@ unsafe extern "C" fn cq_open(
     object!(out, fid_cq, close, ops: fi_ops_cq { read })
 }
 
-unsafe extern "C" fn endpoint(_: *mut fid_domain, info: *mut fi_info, out: *mut *mut fid_ep, _: *mut c_void) -> c_int {
+unsafe extern "C" fn endpoint(
+    domain: *mut fid_domain,
+    info: *mut fi_info,
+    out: *mut *mut fid_ep,
+    _: *mut c_void,
+) -> c_int {
     with(|network, me, _| *network.port(me) = Port { device: *(*info).handle.cast(), open: true, ..Port::default() });
     object!(out, fid_ep, close_endpoint,
-        cm: fi_ops_cm { getname }, msg: fi_ops_msg { recv, sendmsg }, rma: fi_ops_rma { readmsg, writemsg })
+        cm: fi_ops_cm { getname }, msg: fi_ops_msg { recv, sendmsg }, rma: fi_ops_rma { readmsg, writemsg });
+    (**out).fid.context = (*domain).fid.context;
+    0
 }
 
 unsafe extern "C" fn reg(
-    _: *mut fid,
+    domain: *mut fid,
     base: *const c_void,
     len: usize,
     access: u64,
@@ -293,19 +313,21 @@ unsafe extern "C" fn reg(
     let status = object!(out, fid_mr, close_region,);
     with(|network, owner, _| {
         network.keys += 1;
+        network.registered += 1;
         let key = if device.mr_mode & FI_MR_PROV_KEY == 0 { requested } else { network.keys };
         let (range, enabled) = (base as usize..base as usize + len, device.mr_mode & FI_MR_ENDPOINT == 0);
         (**out).mem_desc = (*out).cast();
         (**out).key = if enabled { key } else { u64::MAX };
+        let device = (*domain).context as usize;
         network
             .regions
-            .insert(*out as usize, Region { owner, range, access: access as u32, key, bound: false, enabled });
+            .insert(*out as usize, Region { owner, device, range, access: access as u32, key, bound: false, enabled });
     });
     status
 }
 
-unsafe extern "C" fn getname(_: *mut fid, name: *mut c_void, len: *mut usize) -> c_int {
-    name.cast::<[u8; 2]>().write([0, with(|_, me, _| me as u8)]);
+unsafe extern "C" fn getname(endpoint: *mut fid, name: *mut c_void, len: *mut usize) -> c_int {
+    name.cast::<[u8; 2]>().write([(*endpoint).context as u8, with(|_, me, _| me as u8)]);
     *len = 2;
     0
 }
@@ -318,7 +340,7 @@ unsafe extern "C" fn insert(
     _: u64,
     _: *mut c_void,
 ) -> c_int {
-    *out = FIRST_ADDRESS + u64::from(name.cast::<[u8; 2]>().read()[1]);
+    *out = FIRST_ADDRESS + u64::from(u16::from_be_bytes(name.cast::<[u8; 2]>().read()));
     1
 }
 
@@ -349,13 +371,19 @@ unsafe extern "C" fn sendmsg(_: *mut fid_ep, message: *const fi_msg, flags: u64)
             assert!(buffer.len <= INJECT_SIZE);
             network.injected += 1;
         }
-        network.post(me, buffer, Work::Send((addr - FIRST_ADDRESS) as usize), rng)
+        network.post(me, buffer, Work::Send((addr - FIRST_ADDRESS) as u8 as usize), rng)
     })
 }
 
-unsafe fn copy(message: *const fi_msg_rma, [local, remote]: [u32; 2], work: fn(usize) -> Work) -> isize {
+unsafe fn copy(
+    endpoint: *mut fid_ep,
+    message: *const fi_msg_rma,
+    [local, remote]: [u32; 2],
+    work: fn(usize) -> Work,
+) -> isize {
     let fi_msg_rma { msg_iov, desc, addr, rma_iov, context, .. } = *message;
-    let (peer, target) = ((addr - FIRST_ADDRESS) as usize, *rma_iov);
+    let [their_device, peer] = ((addr - FIRST_ADDRESS) as u16).to_be_bytes().map(usize::from);
+    let (device, target) = ((*endpoint).fid.context as usize, *rma_iov);
     with(|network, me, rng| {
         let buffer = network.take(me, *msg_iov, *desc, local, context);
         let region = network.regions.values().find(|it| it.owner == peer && it.key == target.key).expect("a known key");
@@ -363,17 +391,21 @@ unsafe fn copy(message: *const fi_msg_rma, [local, remote]: [u32; 2], work: fn(u
         let start = target.addr as usize + if virtual_addresses { 0 } else { region.range.start };
         assert!(region.enabled && region.access & remote != 0 && target.len == buffer.len);
         assert!(region.range.start <= start && start + target.len <= region.range.end);
-        network.post(me, buffer, work(start), rng)
+        assert!(region.device == their_device, "the key is another device's");
+        assert!(network.regions.get(&(*desc as usize)).is_none_or(|it| it.device == device));
+        let status = network.post(me, buffer, work(start), rng);
+        *network.copied.entry(device).or_default() += if status == 0 { buffer.len } else { 0 };
+        status
     })
 }
 
-unsafe extern "C" fn readmsg(_: *mut fid_ep, message: *const fi_msg_rma, _: u64) -> isize {
-    copy(message, [FI_READ, FI_REMOTE_READ], Work::Read)
+unsafe extern "C" fn readmsg(endpoint: *mut fid_ep, message: *const fi_msg_rma, _: u64) -> isize {
+    copy(endpoint, message, [FI_READ, FI_REMOTE_READ], Work::Read)
 }
 
-unsafe extern "C" fn writemsg(_: *mut fid_ep, message: *const fi_msg_rma, flags: u64) -> isize {
+unsafe extern "C" fn writemsg(endpoint: *mut fid_ep, message: *const fi_msg_rma, flags: u64) -> isize {
     assert!(flags & u64::from(FI_DELIVERY_COMPLETE) != 0, "a later frame could overtake the write");
-    copy(message, [FI_WRITE, FI_REMOTE_WRITE], Work::Write)
+    copy(endpoint, message, [FI_WRITE, FI_REMOTE_WRITE], Work::Write)
 }
 
 unsafe extern "C" fn read(_: *mut fid_cq, entries: *mut c_void, room: usize) -> isize {

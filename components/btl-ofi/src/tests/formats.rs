@@ -7,7 +7,7 @@ use rmpi_btl::Header;
 use super::Inbox;
 use crate::card::Card;
 use crate::link::Link;
-use crate::wire::{self, ENVELOPE, Message, Seal};
+use crate::wire::{self, ENVELOPE, Message, Seal, Target};
 
 #[test]
 fn only_a_whole_message_for_this_endpoint_opens() {
@@ -42,7 +42,7 @@ fn random_bytes_are_decoded_within_bounds() {
         let used: usize = wire::frames(&bytes).map(|(_, body)| wire::footprint(body.len())).sum();
         assert!(used <= bytes.len());
         decoded += used;
-        assert!(Card::decode(&bytes).ok().is_none_or(|card| bytes.ends_with(&card.address)));
+        assert!(Card::decode(&bytes).ok().is_none_or(|card| card.addresses.concat().len() < bytes.len()));
     }
     assert!(decoded > 0);
 }
@@ -58,4 +58,14 @@ fn shuffled_and_replayed_messages_come_out_once_and_in_order() {
         link.accept(Message { from: Peer(1), sequence, contents: &contents }, &mut inbox).unwrap();
     }
     assert!(inbox.frames.iter().map(|frame| frame.1.words[0]).eq(0..300));
+}
+
+#[test]
+fn the_keys_of_all_rails_survive_the_journey() {
+    let mut rng = Rng::with_seed(7);
+    for (key_bytes, rails) in [(4, 1), (4, 2), (4, 3), (4, 4), (8, 1), (8, 2)] {
+        let keys: Vec<_> = (0..rails).map(|_| rng.u64(..) >> (64 - 8 * key_bytes)).collect();
+        let target = Target::decode(Target::encode(9, keys.iter().copied(), key_bytes), key_bytes);
+        assert_eq!((target.address, &target.keys[..target.rails]), (9, &keys[..]));
+    }
 }

@@ -34,6 +34,11 @@ fn nothing_is_lost_at_the_end() {
 }
 
 #[test]
+fn lent_bodies_arrive_among_copied_ones() {
+    run(boots(&[0; 2]), open, scenarios::loans);
+}
+
+#[test]
 fn copies_see_remapped_memory() {
     run(boots(&[0; 2]), open, scenarios::copies);
 }
@@ -156,8 +161,14 @@ fn a_wrong_key_fails_the_copy_and_names_the_peer() {
         if rank.me() == 0 {
             rank.hear();
             let local = vec![0; 64].leak().as_mut_ptr();
-            let transfer =
-                Transfer { direction: Direction::Write, local, key: Key([0, 1, 64]), offset: 0, len: 64, token: 3 };
+            let transfer = Transfer {
+                direction: Direction::Write,
+                local,
+                key: Key([0, 1, u64::MAX]),
+                offset: 0,
+                len: 64,
+                token: 3,
+            };
             // SAFETY: the memory is never freed.
             assert_eq!(unsafe { rank.ofi.copy(Peer(1), transfer) }, Ok(Copied::Later));
             rank.until(|rank| !rank.inbox.copies.is_empty());

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use rmpi_base::Peer;
 use rmpi_boot::Boot;
-use rmpi_btl::{Btl, Copied, Direction, Header, Key, Transfer, Urgency};
+use rmpi_btl::{Btl, Copied, Direction, Header, Key, Lent, Transfer, Urgency};
 
 use super::Rank;
 
@@ -43,6 +43,32 @@ pub fn all_to_all(rank: &mut Rank) {
         assert!(heard.map(|frame| (frame.1, frame.2.clone())).eq(script(from, me, max_body)));
     }
     rank.drain();
+}
+
+/// Rank 0 lends most bodies, of lengths that leave one to five in a message, with and without padding.
+pub fn loans(rank: &mut Rank) {
+    let mut rng = Rng::with_seed(3);
+    let mut len = || [16, 24 << 10, 40_001, 64 << 10, 128 << 10][rng.usize(..5)];
+    let bodies: Vec<_> = (0..200).map(|seed| noise(seed, len())).collect();
+    if rank.me() == 1 {
+        return bodies.iter().for_each(|body| assert!(rank.hear() == *body));
+    }
+    let mut lent = Vec::new();
+    for (token, body) in (0..).zip(&bodies) {
+        let loan = Lent { base: body.as_ptr(), len: body.len(), token };
+        // SAFETY: the bodies outlive the wait for their tokens.
+        if body.len() > 16 && unsafe { rank.ofi.lend(Peer(1), Header::default(), loan, Urgency::Soon) }.unwrap() {
+            lent.push(token);
+        } else {
+            rank.send(1, Header::default(), body, Urgency::Soon);
+        }
+        if token % 20 == 0 {
+            rank.drain();
+        }
+    }
+    rank.until(|rank| rank.inbox.copies.len() == lent.len());
+    rank.inbox.copies.sort_by_key(|copy| copy.0);
+    assert!(lent.len() > 100 && rank.inbox.copies.drain(..).eq(lent.into_iter().map(|token| (token, Ok(())))));
 }
 
 /// Rank 0 ends right after its last send, with frames unread, while rank 1 has yet to look.

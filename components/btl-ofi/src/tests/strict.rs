@@ -9,6 +9,7 @@ use rmpi_btl::{Btl, Copied, Direction, Header, Key, Post, Transfer, Urgency, Wak
 use super::fake::{self, Device, Network};
 use super::{MockBoot, Rank, boots, run, scenarios, settings};
 use crate::Ofi;
+use crate::monitor::MONITOR;
 use crate::select::Choice;
 
 const VERBS: Device = Device {
@@ -54,6 +55,51 @@ fn every_mode_is_honoured() {
         run_on(&network, 2, scenarios::last_words);
         assert!(network.lock().unwrap().injected > 0);
     }
+}
+
+#[test]
+fn long_copies_are_striped_over_the_rails_that_both_ranks_have() {
+    for (device, theirs, used) in [(VERBS, "0", 3), (EFA, "2", 2), (CXI, "0", 3), (VERBS, "1", 1)] {
+        let network = network(&["a", "b", "c"].map(|name| Device { name, ..device }));
+        let rails = |boot: &MockBoot| [("btl_ofi_rails", [theirs, "0"][boot.job.me.index()])];
+        run(boots(&[0, 1]), |boot| open(&network, &rails(boot), boot), scenarios::copies);
+        let network = network.lock().unwrap();
+        assert_eq!((network.copied.values().filter(|&&bytes| bytes > 0).count(), network.objects), (used, 0));
+    }
+}
+
+#[test]
+fn a_registration_is_kept_until_its_pages_change() {
+    const LEN: usize = 1 << 20;
+    let network = network(&[CXI]);
+    run_on(&network, 1, |rank| {
+        // The address that a peer would use, and whether a registration was made.
+        let mut expose = |base, len| {
+            let before = network.lock().unwrap().registered;
+            // SAFETY: the mapping outlives the region.
+            let region = unsafe { rank.ofi.expose(Peer(0), base, len, Direction::Read) }.unwrap();
+            let address = region.key.0[0];
+            rank.ofi.withdraw(Peer(0), region);
+            (address, network.lock().unwrap().registered > before)
+        };
+        let mut private = memmap2::MmapMut::map_anon(LEN).unwrap();
+        let base = private.as_mut_ptr();
+        for _ in 0..3 {
+            private.fill(1);
+            assert_eq!(expose(base, LEN), (0, true));
+            // While another test changes its pages, nothing is reused.
+            let reused = (0..100).map(|_| (expose(base, LEN).1, expose(base.wrapping_add(100), 5000)));
+            assert_eq!({ reused }.any(|seen| seen == (false, (100, false))), MONITOR.is_some());
+            // SAFETY: the page is the test's own.
+            assert_eq!(unsafe { libc::madvise(base.add(LEN / 2).cast(), 1, libc::MADV_DONTNEED) }, 0);
+        }
+        let file = std::fs::File::from(rustix::fs::memfd_create("test", rustix::fs::MemfdFlags::empty()).unwrap());
+        file.set_len(LEN as u64).unwrap();
+        // SAFETY: nobody else has the file.
+        let mut shared = unsafe { memmap2::MmapMut::map_mut(&file) }.unwrap();
+        shared.fill(1);
+        assert!((0..3).all(|_| expose(shared.as_mut_ptr(), LEN).1));
+    });
 }
 
 #[test]
@@ -137,6 +183,7 @@ fn the_best_allowed_device_is_chosen() {
         opened.map_or_else(|error| error.to_string(), |ofi| ofi.describe())
     };
     let rails = [VERBS, Device { name: "mlx5_1", ..VERBS }];
+    let subnets = [0, 1].map(|rail| Device { ip: Some([203, 0, 113, rail as u8].into()), ..rails[rail] });
     let (unlockable, prefixed) = ([Device { lockable: 0, ..VERBS }], [Device { mode: FI_MSG_PREFIX, ..EFA }]);
     for (chosen, expected) in [
         (choose(&[], &[0, 0], 0, &[]), "tcp on lo"),
@@ -144,12 +191,16 @@ fn the_best_allowed_device_is_chosen() {
         (choose(&[], &[0, 1], 1, &[("btl_tcp_if_include", "eth1,eth0")]), "tcp on eth1"),
         (choose(&[], &[0, 1], 1, &[("btl_tcp_if_exclude", "192.0.2.0/24")]), "tcp on eth1"),
         (choose(&[], &[0, 1], 1, &[("btl_tcp_if_exclude", "eth0,eth1")]), "tcp on docker0"),
-        (choose(&rails, &[0, 0, 1], 0, &[]), "verbs;ofi_rxm on mlx5_0"),
+        (choose(&[], &[0, 1], 1, &[("btl_ofi_rails", "2")]), "tcp on eth0 (192.0.2.1),"),
+        (choose(&[], &[0, 1], 1, &[("btl_tcp_if_include", "eth0,eth1")]), "tcp on eth0 (192.0.2.1) and eth1,"),
+        (choose(&rails, &[0, 1], 1, &[]), "verbs;ofi_rxm on mlx5_0 and mlx5_1,"),
+        (choose(&rails, &[0, 0, 1], 0, &[]), "verbs;ofi_rxm on mlx5_0,"),
         (choose(&rails, &[0, 0, 1], 1, &[]), "verbs;ofi_rxm on mlx5_1"),
         (choose(&rails, &[0, 1], 1, &[("opal_common_ofi_provider_exclude", "verbs")]), "tcp on eth0"),
         (choose(&rails, &[0, 1], 1, &[("mtl_ofi_provider_include", "TCP")]), "tcp on eth0"),
         (choose(&rails, &[0, 1], 1, &[("btl_tcp_if_include", "eth1")]), "verbs"),
         (choose(&rails, &[0, 1], 1, &[("btl_ofi_if_include", "eth1")]), "tcp on eth1"),
+        (choose(&subnets, &[0, 0, 1], 1, &[]), "verbs;ofi_rxm on mlx5_0 (203.0.113.0) and mlx5_1,"),
         (choose(&unlockable, &[0, 1], 1, &[]), "tcp on eth0"),
         (choose(&prefixed, &[0, 1], 1, &[]), "tcp on eth0"),
     ] {
@@ -168,7 +219,7 @@ fn only_an_unasked_fall_back_to_tcp_draws_one_notice() {
         fake::plug(&network(&[device]), 0);
         let notice = |boot: &MockBoot, lane| {
             let choice = Choice::new(&settings(pairs), &boot.job, lane).unwrap();
-            choice.first(fake::API, |offer| Ok(usize::from(choice.deserves_notice(&offer)))).unwrap()
+            choice.first(fake::API, |offer, _| Ok(usize::from(choice.deserves_notice(&offer)))).unwrap()
         };
         boots(nodes).iter().map(|boot| notice(boot, 0) + notice(boot, 1)).sum::<usize>()
     };

@@ -175,6 +175,23 @@ fn random_traffic_matches_as_the_model_does() {
 }
 
 #[test]
+fn a_buffer_may_change_as_soon_as_its_send_has_ended() {
+    let mut pmls = connect(2, 1 << 20, 2);
+    for len in (190..1100).chain([3000; 50]) {
+        let (mut data, mut room) = (vec![7; len], vec![0; len]);
+        pmls[0].receive(exactly(1, 0), buffer(&mut room), 0).unwrap();
+        let sent = pmls[1].send(RECEIVER, envelope(1, 0), &buffer(&mut data), Mode::Standard, Caller::Waits, 0);
+        while sent.as_ref().unwrap().pending().is_some_and(|id| pmls[1].take(id).is_none()) {
+            pmls.iter_mut().try_for_each(|pml| pml.poll().map(drop)).unwrap();
+        }
+        data.fill(0);
+        settle(&mut pmls);
+        assert_eq!(room, vec![7; len]);
+    }
+    assert!(pmls[1].btl().returned > 500);
+}
+
+#[test]
 fn a_sender_is_held_back_yet_a_later_message_matches() {
     let (mut pmls, mut data) = (connect(2, 10_000, 1), [7; 100]);
     let mut start = |pml: &mut Pml<Wire>, tag| {

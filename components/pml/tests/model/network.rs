@@ -6,7 +6,9 @@ use std::rc::Rc;
 
 use fastrand::Rng;
 use rmpi_base::{Peer, Result};
-use rmpi_btl::{Body, Btl, Copied, Direction, Header, Key, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake};
+use rmpi_btl::{
+    Body, Btl, Copied, Direction, Header, Key, Lent, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake,
+};
 use rmpi_pml_ob1::{Config, Pml};
 
 pub const LIMITS: Limits = Limits { max_body: 256, eager: 1000 };
@@ -18,6 +20,9 @@ pub struct Wire {
     me: Peer,
     pub inboxes: Vec<Inbox>,
     copies: VecDeque<Transfer>,
+    /// Each with what it held when it was lent.
+    loans: Vec<(Lent, Vec<u8>)>,
+    pub returned: usize,
     pub exposed: usize,
     rng: Rng,
 }
@@ -28,6 +33,8 @@ pub fn connect(ranks: u32, credit: usize, seed: u64) -> Vec<Pml<Wire>> {
         me: Peer(me),
         inboxes: inboxes.clone(),
         copies: VecDeque::new(),
+        loans: Vec::new(),
+        returned: 0,
         exposed: 0,
         rng: Rng::with_seed(seed + u64::from(me)),
     };
@@ -73,6 +80,18 @@ impl Btl for Wire {
         Ok(Post::Done)
     }
 
+    fn borrows_from(&self, _: Peer) -> usize {
+        200
+    }
+
+    unsafe fn lend(&mut self, to: Peer, header: Header, body: Lent, urgency: Urgency) -> Result<bool> {
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { std::slice::from_raw_parts(body.base, body.len) };
+        let taken = self.rng.bool() && self.send(to, header, bytes, urgency)? == Post::Done;
+        self.loans.extend(taken.then(|| (body, bytes.to_vec())));
+        Ok(taken)
+    }
+
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
         let mut moved = false;
         while self.rng.bool() {
@@ -80,6 +99,13 @@ impl Btl for Wire {
                 perform(transfer);
                 sink.copied(transfer.token, Ok(()));
                 moved = true;
+            }
+            if !self.loans.is_empty() && self.rng.bool() {
+                let (body, bytes) = self.loans.swap_remove(self.rng.usize(..self.loans.len()));
+                // SAFETY: the body is still lent.
+                assert_eq!(unsafe { std::slice::from_raw_parts(body.base, body.len) }, bytes);
+                sink.copied(body.token, Ok(()));
+                (moved, self.returned) = (true, self.returned + 1);
             }
             if let Some((from, header, body)) = self.inboxes[self.me.index()].borrow_mut().pop_front() {
                 sink.frame(from, header, &body);
@@ -90,7 +116,7 @@ impl Btl for Wire {
     }
 
     fn needs_poll(&self) -> bool {
-        !self.copies.is_empty()
+        !self.copies.is_empty() || !self.loans.is_empty()
     }
 
     fn prepare_sleep(&mut self) -> Result<Wake> {
