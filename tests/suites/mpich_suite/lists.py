@@ -45,9 +45,9 @@ def read(suite: Path, ordinary: bool, pool: bool) -> list[Test]:
     return list(dict.fromkeys(tests))
 
 
-def exclusions() -> list[tuple[re.Pattern[str], str]]:
+def exclusions(more: list[Path]) -> list[tuple[re.Pattern[str], str]]:
     """Patterns of lines that are not run, with the reasons."""
-    lines = _content(Path(__file__).with_name("exclusions.txt"))
+    lines = [line for file in [Path(__file__).with_name("exclusions.txt"), *more] for line in _content(file)]
     return [(re.compile(pattern), reason) for pattern, reason in (line.split(" : ", 1) for line in lines)]
 
 

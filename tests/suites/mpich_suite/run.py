@@ -34,6 +34,8 @@ def parse_options() -> argparse.Namespace:
     add("--timeout", type=int, help="seconds for each test (the suite's own limits)")
     add("--memory", type=float, default=_available_gigabytes(), help="GB that a test may need (what is available)")
     add("--excluded", action="store_true", help="run the excluded lines too")
+    add("--exclusions", type=Path, action="append", default=[], metavar="FILE", help="more lines to exclude")
+    add("--build-only", action="store_true", help="compile the tests for a later run")
     add("--jobs", "-j", type=int, default=1, help="tests at a time (1)")
     add("--verbose", "-v", action="store_true", help="print every test, and all output of those that fail")
     return parser.parse_args()
@@ -63,7 +65,7 @@ def judge(test: Test, status: int, output: str) -> str | None:
 
 def run(test: Test, builder: Builder, options: argparse.Namespace) -> tuple[str, str]:
     """The outcome, and what to say about it."""
-    for pattern, reason in [] if options.excluded else lists.exclusions():
+    for pattern, reason in [] if options.excluded else lists.exclusions(options.exclusions):
         if pattern.search(str(test)):
             return "excluded", reason
     if any(float(need) > options.memory for need in test.values("mem")):
@@ -72,6 +74,8 @@ def run(test: Test, builder: Builder, options: argparse.Namespace) -> tuple[str,
         programs = builder.programs(test.folder, test.program)
     except (BuildError, OSError) as error:
         return "failed", f"does not build\n{error}"
+    if options.build_only:
+        return "built", ""
 
     seconds = str(options.timeout or next(iter(test.values("timeLimit")), DEFAULT_SECONDS))
     command = [str(builder.profile / "rmpirun"), "--timeout", seconds, "-n", str(test.ranks)]
@@ -123,6 +127,8 @@ def main() -> int:
         pool.shutdown(cancel_futures=True)
 
     totals["total"] = sum(totals.values(), Counter())
+    if options.build_only:
+        return 1 if totals["total"]["failed"] else 0
     print(f"\n{'':16}" + "".join(f"{outcome:>10}" for outcome in OUTCOMES))
     for folder, counts in totals.items():
         print(f"{folder:16}" + "".join(f"{counts[outcome]:10}" for outcome in OUTCOMES))
