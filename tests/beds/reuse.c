@@ -121,7 +121,7 @@ static long pinned_bytes(void) {
     return kib << 10;
 }
 
-/* How many times a buffer is still pinned after several messages. */
+/* How many times a buffer is still pinned after several messages. It needs one rail: another would connect late. */
 static long lasting_pins(void) {
     long *words = map(NULL);
     pass(map(NULL));
@@ -132,11 +132,7 @@ static long lasting_pins(void) {
     return (pinned_bytes() - before + BYTES / 2) / BYTES;
 }
 
-/* Once for each device at most. */
-static void cached(void) {
-    long pins = lasting_pins();
-    CHECK(pins == 1 || pins == 2);
-}
+static void cached(void) { CHECK(lasting_pins() == 1); }
 
 /* The kernel is made to refuse userfaultfd, as in most containers. */
 static void uncached(void) {

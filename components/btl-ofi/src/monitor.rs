@@ -11,10 +11,11 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Barrier, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::{mem, ptr, thread};
+use std::{mem, thread};
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_UNREGISTER, UFFDIO_WRITEPROTECT};
+use rmpi_boot::with_signals_blocked;
 use rustix::event::{PollFd, PollFlags};
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
 use rustix::param::page_size;
@@ -55,7 +56,7 @@ impl Monitor {
         let api = uffdio_api { api: UFFD_API.into(), features: features.into(), ioctls: 0 };
         monitor.control(UFFDIO_API, api).then_some(())?;
         let monitor = &*Box::leak(Box::new(monitor));
-        without_signals(|| thread::Builder::new().name("rmpi-pages".into()).spawn(|| monitor.listen())).ok()?;
+        with_signals_blocked(|| thread::Builder::new().name("rmpi-pages".into()).spawn(|| monitor.listen())).ok()?;
         monitor.started.wait();
         Some(monitor)
     }
@@ -138,17 +139,4 @@ impl Monitor {
 fn pages(bytes: &Range<usize>) -> uffdio_range {
     let start = bytes.start - bytes.start % page_size();
     uffdio_range { start: start as u64, len: (bytes.end.next_multiple_of(page_size()) - start) as u64 }
-}
-
-/// Threads that `spawn` starts take none of the application's signals.
-fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    // SAFETY: the sets are filled before they are read, and the mask is put back.
-    unsafe {
-        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let spawned = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-        spawned
-    }
 }

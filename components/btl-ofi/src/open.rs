@@ -27,7 +27,7 @@ struct Profile {
 }
 
 /// Each message costs a system call, so they are long. Sockets do the buffering, so few receives are enough.
-const TCP: Profile = Profile { shape: Shape { slot: 129 << 10, receives: 4, sends: 64, copies: 64 }, eager: 256 << 10 };
+const TCP: Profile = Profile { shape: Shape { slot: 257 << 10, receives: 4, sends: 64, copies: 64 }, eager: 256 << 10 };
 /// All slots are pinned, and a longer message would start a rendezvous inside `ofi_rxm`.
 const RDMA: Profile =
     Profile { shape: Shape { slot: 16 << 10, receives: 128, sends: 96, copies: 64 }, eager: 32 << 10 };

@@ -10,7 +10,9 @@ mod process;
 use std::os::fd::BorrowedFd;
 
 pub use map::{Block, NodeMap};
-pub use process::{abort_status, exit_now, flush_output, host_name, node_memory, numa_nodes, random, usable_cpus};
+pub use process::{
+    abort_status, exit_now, flush_output, host_name, node_memory, numa_nodes, random, usable_cpus, with_signals_blocked,
+};
 use rmpi_base::{Peer, Result, bail};
 use serde::{Deserialize, Serialize};
 

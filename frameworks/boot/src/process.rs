@@ -53,3 +53,16 @@ pub fn exit_now(status: u8) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status.into()) }
 }
+
+/// A new thread inherits the mask, so the program's signals keep going to the program's threads.
+pub fn with_signals_blocked<R>(spawn: impl FnOnce() -> R) -> R {
+    // SAFETY: both sets are initialised before they are read, and the old mask comes back.
+    unsafe {
+        let (mut all, mut old) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut old);
+        let result = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &old, std::ptr::null_mut());
+        result
+    }
+}

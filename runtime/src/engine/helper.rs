@@ -78,21 +78,9 @@ fn start() -> Result<OwnedFd> {
     let failed =
         |cause: std::io::Error| error!(Other, "cannot start the progress thread: {cause}; see ulimit -u and -n");
     let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|cause| failed(cause.into()))?;
-    with_signals_blocked(|| std::thread::Builder::new().name("rmpi-progress".into()).spawn(run)).map_err(failed)?;
+    rmpi_boot::with_signals_blocked(|| std::thread::Builder::new().name("rmpi-progress".into()).spawn(run))
+        .map_err(failed)?;
     Ok(bell)
-}
-
-/// A new thread inherits the mask, so the program's signals keep going to the program's threads.
-fn with_signals_blocked<R>(spawn: impl FnOnce() -> R) -> R {
-    // SAFETY: both sets are initialised before they are read, and the old mask comes back.
-    unsafe {
-        let (mut all, mut old) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut old);
-        let result = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &old, std::ptr::null_mut());
-        result
-    }
 }
 
 fn run() {
