@@ -4,6 +4,7 @@
 job=("${rmpirun:?}" --timeout 240 --mca btl ofi --mca btl_base_verbose 1)
 perf=${profile:?}/rmpi-perf
 few=(-c -i 2 -x 0 -W 4)
+# shellcheck disable=SC2034 # for the beds
 mpich=("${project:?}/tests/suites/mpich" --profile "$profile" --mca btl ofi)
 
 # check_data PATTERN: every byte arrives, over a transport whose description matches.
