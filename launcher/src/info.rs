@@ -31,6 +31,9 @@ struct Flags {
     /// Print the reference of all parameters in Markdown
     #[arg(long, exclusive = true)]
     markdown: bool,
+    /// Print a shell command after which programs built for other MPIs load rmpi, as they do under rmpirun
+    #[arg(long, exclusive = true)]
+    env: bool,
     /// Accepted; parameters of every level are shown
     #[arg(short, long)]
     level: Option<u8>,
@@ -48,6 +51,9 @@ fn report(flags: &Flags) -> Result<Vec<String>> {
     let registry = rmpi_runtime::registry();
     if flags.markdown {
         return Ok(reference(registry));
+    }
+    if flags.env {
+        return crate::drop_in::shell_command().map(|command| vec![command]);
     }
     let pairs: Vec<_> = flags.mca.chunks_exact(2).map(|pair| (pair[0].as_str(), pair[1].as_str())).collect();
     let settings = Settings::load_with(registry, &pairs)?;

@@ -5,6 +5,7 @@
 //! `tree` joins them. Of the runtime, this crate uses only the
 //! registry of components. No process of a job outlives its launcher, and no file is created.
 
+mod drop_in;
 mod events;
 mod failure;
 mod hosts;
@@ -19,6 +20,7 @@ pub mod wrapper;
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
@@ -44,6 +46,17 @@ fn print(text: &str) -> Result<()> {
 
 /// In a daemon or a keeper, the name that the user has given its host.
 static HOST_NAME: OnceLock<String> = OnceLock::new();
+
+/// Where the rest of rmpi may lie, each as a root and its folder of libraries: beside this program as built, or around
+/// it as installed.
+fn layouts() -> impl Iterator<Item = (PathBuf, PathBuf)> {
+    std::env::current_exe().into_iter().flat_map(|own| {
+        let here = own.parent().unwrap_or(&own);
+        let prefix = here.parent().unwrap_or(here);
+        [(here, here.into()), (prefix, prefix.join("lib")), (prefix, prefix.join("lib64"))]
+            .map(|(root, lib)| (root.into(), lib))
+    })
+}
 
 fn host_name() -> String {
     HOST_NAME.get().cloned().unwrap_or_else(rmpi_boot::host_name)

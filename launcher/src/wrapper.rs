@@ -8,7 +8,7 @@ use std::process::{Command, ExitCode};
 
 use rmpi_base::{Result, bail, error};
 
-use crate::{VERSION, finish, print};
+use crate::{VERSION, finish, layouts, print};
 
 /// What differs between the wrappers.
 pub struct Language {
@@ -39,8 +39,21 @@ pub const CXX: Language = Language {
     variables: ["RMPI_CXX", "OMPI_CXX", "MPICH_CXX"],
 };
 
-const LIBRARY: &str = "mpi_abi";
-const SONAME: &str = "libmpi_abi.so.1";
+/// Where an ABI's header and library lie, below the folders of the standard ABI's.
+struct Abi {
+    name: &'static str,
+    include: &'static str,
+    lib: &'static str,
+    library: &'static str,
+    soname: &'static str,
+}
+
+const ABIS: [Abi; 3] = [
+    Abi { name: "standard", include: "", lib: "", library: "mpi_abi", soname: "libmpi_abi.so.1" },
+    Abi { name: "mpich", include: "rmpi-mpich", lib: "rmpi", library: "rmpi_mpich", soname: "libmpi.so.12" },
+    Abi { name: "openmpi", include: "rmpi-openmpi", lib: "rmpi", library: "rmpi_openmpi", soname: "libmpi.so.40" },
+];
+
 /// The flags with which a compiler stops before linking.
 const NO_LINKING: &[&str] = &["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
@@ -49,19 +62,15 @@ pub fn main(language: &Language) -> ExitCode {
     finish(language.wrapper, wrap(language).map(|()| 0))
 }
 
-/// The folders of the header and of the library: beside the wrapper as built, or around it as installed.
-fn folders() -> Result<(PathBuf, PathBuf)> {
-    let own = env::current_exe().map_err(|cause| error!(Other, "cannot find its own executable: {cause}"))?;
-    let here = own.parent().unwrap_or(&own);
-    let prefix = here.parent().unwrap_or(here);
-    let layouts = [(here, here.to_owned()), (prefix, prefix.join("lib")), (prefix, prefix.join("lib64"))];
-    let found =
-        layouts.into_iter().find(|(root, lib)| root.join("include/mpi.h").exists() && lib.join(SONAME).exists());
-    found.map(|(root, lib)| (root.join("include"), lib)).ok_or_else(|| {
-        let (here, prefix) = (here.display(), prefix.display());
+/// The folders of the header and of the library.
+fn folders(abi: &Abi) -> Result<(PathBuf, PathBuf)> {
+    let below = |folder: PathBuf, rest: &str| folder.iter().chain(Path::new(rest)).collect::<PathBuf>();
+    let mut layouts = layouts().map(|(root, lib)| (below(root.join("include"), abi.include), below(lib, abi.lib)));
+    layouts.find(|(include, lib)| include.join("mpi.h").exists() && lib.join(abi.soname).exists()).ok_or_else(|| {
+        let soname = abi.soname;
         error!(
             Other,
-            "mpi.h and {SONAME} are neither in {here} nor under {prefix}: build all of rmpi with `cargo build`"
+            "mpi.h and {soname} are not in or around this program's folder: build all of rmpi with `cargo build`"
         )
     })
 }
@@ -70,15 +79,15 @@ fn prefixed(flag: &str, path: &Path) -> OsString {
     [OsStr::new(flag), path.as_os_str()].into_iter().collect()
 }
 
-fn link_flags(lib: &Path) -> Vec<OsString> {
+fn link_flags(lib: &Path, Abi { library, soname, .. }: &Abi) -> Vec<OsString> {
     let mut flags = vec![prefixed("-L", lib)];
     if lib.as_os_str().as_encoded_bytes().contains(&b',') {
         flags.extend(["-Xlinker".into(), prefixed("-rpath=", lib)]);
     } else {
         flags.push(prefixed("-Wl,-rpath,", lib));
     }
-    let plain = lib.join(format!("lib{LIBRARY}.so")).exists();
-    flags.push(if plain { format!("-l{LIBRARY}") } else { format!("-l:{SONAME}") }.into());
+    let plain = lib.join(format!("lib{library}.so")).exists();
+    flags.push(if plain { format!("-l{library}") } else { format!("-l:{soname}") }.into());
     flags
 }
 
@@ -86,11 +95,17 @@ fn wrap(language: &Language) -> Result<()> {
     let mut compiler =
         language.variables.iter().find_map(|name| env::var(name).ok().filter(|it| !it.trim().is_empty()));
     let (mut question, mut arguments) = (None, Vec::new());
-    for argument in env::args_os().skip(1) {
+    let mut abi = env::var_os("RMPI_ABI").filter(|name| !name.is_empty()).unwrap_or(ABIS[0].name.into());
+    let mut words = env::args_os().skip(1);
+    while let Some(argument) = words.next() {
         let text = argument.to_str().unwrap_or_default();
         let bare = text.strip_prefix("--").or(text.strip_prefix('-')).unwrap_or_default().replace('_', "-");
         if let Some(named) = text.strip_prefix(language.flag).filter(|named| !named.trim().is_empty()) {
             compiler = Some(named.to_owned());
+        } else if text == "--abi" {
+            abi = words.next().unwrap_or_default();
+        } else if let Some(named) = text.strip_prefix("--abi=") {
+            abi = named.into();
         } else if ["show", "showme", "compile-info", "link-info"].contains(&&*bare) || bare.starts_with("showme:") {
             question = Some(bare);
         } else {
@@ -99,8 +114,11 @@ fn wrap(language: &Language) -> Result<()> {
     }
     let compiler = compiler.as_deref().unwrap_or(language.compiler);
     let compiler: Vec<OsString> = compiler.split_whitespace().map(Into::into).collect();
-    let (include, lib) = folders()?;
-    let (compile, link) = (vec![prefixed("-I", &include)], link_flags(&lib));
+    let Some(abi) = ABIS.iter().find(|known| abi.eq_ignore_ascii_case(known.name)) else {
+        bail!(Arg, "the ABI {abi:?} (--abi or RMPI_ABI) is none of standard, mpich and openmpi");
+    };
+    let (include, lib) = folders(abi)?;
+    let (compile, link) = (vec![prefixed("-I", &include)], link_flags(&lib, abi));
     let command = |links: bool| [&compiler[..], &compile, &arguments, if links { &link } else { &[] }].concat();
     let may_link = !arguments.iter().any(|argument| NO_LINKING.iter().any(|flag| argument == flag));
 
@@ -125,7 +143,7 @@ fn wrap(language: &Language) -> Result<()> {
         Some("showme:link") => link,
         Some("showme:incdirs") => vec![include.into()],
         Some("showme:libdirs") => vec![lib.into()],
-        Some("showme:libs") => vec![LIBRARY.into()],
+        Some("showme:libs") => vec![abi.library.into()],
         Some("showme:version") => {
             return print(&format!("{}: {VERSION} (Language: {})\n", language.wrapper, language.name));
         }
@@ -135,7 +153,7 @@ fn wrap(language: &Language) -> Result<()> {
 }
 
 /// `word` for a shell. CMake reads only double quotes, and only after the flag's own letters.
-fn quoted(word: &str) -> String {
+pub(crate) fn quoted(word: &str) -> String {
     if !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || "_-+=/.,:@%".contains(it)) {
         return word.to_owned();
     }

@@ -3,7 +3,7 @@
 use rmpi_table::{Table, write_output};
 
 fn main() {
-    let table = Table::for_build();
+    let table = Table::for_build().with_removed();
     write_output("constants.rs", &table.constants_trait());
     write_output("entries.rs", &table.entries());
 }

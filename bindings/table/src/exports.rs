@@ -4,7 +4,8 @@ use crate::entries::{raw_type, return_type};
 use crate::{Function, Shape, Table, join};
 
 impl Table {
-    /// The exported functions for the ABI type `abi`, in a module that defines the type `RawHandle`.
+    /// The exported functions for the ABI type `abi`, in a module that defines the type `RawHandle`. A file handle is
+    /// a pointer in every ABI.
     pub fn exports(&self, abi: &str) -> String {
         let mut code = String::new();
         for chapter in &self.chapters {
@@ -22,7 +23,7 @@ fn shims(function: &Function, entry: &str, name: &str, large: bool) -> String {
     for (parameter, index) in function.parameters.iter().zip(0..) {
         let c_type = match (raw_type(parameter), parameter.kind.shape()) {
             ("i64", Shape::Widening) if !large => "i32",
-            ("usize", _) => "RawHandle",
+            ("usize", shape) if shape != Shape::Handle("File") => "RawHandle",
             (same, _) => same,
         };
         declarations.push(format!("p{index}: {c_type}"));
@@ -32,7 +33,11 @@ fn shims(function: &Function, entry: &str, name: &str, large: bool) -> String {
     if function.returns.is_none() {
         arguments.insert(0, large.to_string());
     }
-    let signature = format!("({}) -> {}", join(declarations), return_type(function).replace("usize", "RawHandle"));
+    let returns = match return_type(function) {
+        "usize" if function.returns.as_deref() != Some("MPI_File") => "RawHandle",
+        same => same,
+    };
+    let signature = format!("({}) -> {returns}", join(declarations));
     let mut call = format!("{entry}({}) as _", join(arguments));
     let mut code = String::new();
     if function.hot {

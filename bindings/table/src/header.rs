@@ -1,12 +1,12 @@
 //! `mpi.h`.
 
-use crate::{Function, Parameter, Section, Shape, Table, join};
+use crate::{Function, Parameter, Section, Shape, Table, Vendor, join};
 
 impl Table {
-    /// The C header of the standard ABI, with prototypes for the functions that exist.
+    /// The C header of this table's ABI, with prototypes for the functions that exist.
     pub fn header(&self) -> String {
         let constants: String = self.sections.iter().map(definitions).collect();
-        let mut prototypes = String::new();
+        let mut prototypes = self.symbol_declarations();
         for prefix in ["MPI", "PMPI"] {
             for chapter in &self.chapters {
                 prototypes += &format!("/* {prefix}: {} */\n", chapter.name);
@@ -14,7 +14,14 @@ impl Table {
                 prototypes += "\n";
             }
         }
-        include_str!("../data/mpi.h.in").replace("@CONSTANTS@\n", &constants).replace("@FUNCTIONS@\n", &prototypes)
+        let (abi, types) = match self.vendor {
+            None => ("the standard ABI", include_str!("../data/types.h.in")),
+            Some(Vendor::Mpich) => ("MPICH's ABI", include_str!("../data/vendors/mpich.h.in")),
+            Some(Vendor::OpenMpi) => ("Open MPI's ABI", include_str!("../data/vendors/openmpi.h.in")),
+        };
+        let removed = self.vendor.map_or("", |_| include_str!("../data/vendors/removed.h.in"));
+        let text = include_str!("../data/mpi.h.in").replace("@ABI@", abi).replace("@TYPES@\n", types);
+        text.replace("@CONSTANTS@\n", &(constants + removed)).replace("@FUNCTIONS@\n", &prototypes)
     }
 }
 

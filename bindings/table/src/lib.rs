@@ -2,7 +2,8 @@
 //!
 //! `data/constants.txt` holds every constant, `data/kinds.txt` the kinds of parameter, and `data/functions/` the
 //! functions, one file per chapter. The first two start with their syntax, and crate `rmpi-c` says how to add a
-//! function. This crate runs only at build time and calls nothing else in rmpi.
+//! function. `data/vendors/` holds what differs in MPICH's and Open MPI's ABIs. This crate runs only at build time
+//! and calls nothing else in rmpi.
 
 mod constants;
 mod entries;
@@ -10,6 +11,8 @@ mod exports;
 mod functions;
 mod header;
 mod kinds;
+mod library;
+mod vendors;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,6 +20,8 @@ use std::path::{Path, PathBuf};
 pub use constants::{Constant, Section};
 pub use functions::{Function, Length, Mode, Parameter, Reference};
 pub use kinds::{Kind, Shape};
+pub use library::{link_sonames, profile_folder};
+pub use vendors::Vendor;
 
 /// A mistake in a table, as a sentence.
 pub type Result<T> = std::result::Result<T, String>;
@@ -27,6 +32,8 @@ pub struct Table {
     pub sections: Vec<Section>,
     /// The functions, by chapter.
     pub chapters: Vec<Chapter>,
+    /// Whose ABI the values are of, if not the standard's.
+    pub vendor: Option<Vendor>,
 }
 
 /// The functions of one file.
@@ -41,37 +48,43 @@ impl Table {
     /// Reads the tables in a build script, which then reruns when they change. A mistake fails the build.
     pub fn for_build() -> Self {
         println!("cargo::rerun-if-changed={}", data().display());
-        Self::load().unwrap_or_else(|mistake| {
-            eprintln!("{mistake}");
-            std::process::exit(1)
-        })
+        or_exit(Self::load())
     }
 
     /// Reads the tables.
     pub fn load() -> Result<Self> {
-        let mut table = Self { sections: Vec::new(), chapters: Vec::new() };
+        let mut table = Self { sections: Vec::new(), chapters: Vec::new(), vendor: None };
         for_each_entry(&data().join("constants.txt"), |entry| constants::parse(entry, &mut table.sections))?;
-        let mut shared = Vec::new();
-        for_each_entry(&data().join("kinds.txt"), |entry| Kind::parse(entry).map(|kind| shared.push(kind)))?;
 
         let folder = data().join("functions");
         let listing = fs::read_dir(&folder).map_err(|error| format!("{}: {error}", folder.display()))?;
         let mut files: Vec<_> = listing.flatten().map(|entry| entry.path()).collect();
         files.retain(|file| file.extension().is_some_and(|extension| extension == "txt"));
         files.sort();
-        for file in files {
-            let (mut kinds, mut functions) = (shared.clone(), Vec::new());
-            for_each_entry(&file, |entry| match entry.strip_prefix("kind ") {
-                Some(kind) => Kind::parse(kind).map(|kind| kinds.push(kind)),
-                None => Function::spell_out(entry)
-                    .iter()
-                    .try_for_each(|entry| Function::parse(entry, &kinds).map(|function| functions.push(function))),
-            })?;
-            let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            table.chapters.push(Chapter { name, functions });
-        }
+        table.chapters = files.iter().map(|file| Chapter::load(file)).collect::<Result<_>>()?;
         Ok(table)
     }
+}
+
+impl Chapter {
+    fn load(file: &Path) -> Result<Self> {
+        let (mut kinds, mut functions) = (Vec::new(), Vec::new());
+        for_each_entry(&data().join("kinds.txt"), |entry| Kind::parse(entry).map(|kind| kinds.push(kind)))?;
+        for_each_entry(file, |entry| match entry.strip_prefix("kind ") {
+            Some(kind) => Kind::parse(kind).map(|kind| kinds.push(kind)),
+            None => Function::spell_out(entry)
+                .iter()
+                .try_for_each(|entry| Function::parse(entry, &kinds).map(|function| functions.push(function))),
+        })?;
+        Ok(Self { name: file.file_stem().unwrap_or_default().to_string_lossy().into_owned(), functions })
+    }
+}
+
+fn or_exit<T>(outcome: std::result::Result<T, impl std::fmt::Display>) -> T {
+    outcome.unwrap_or_else(|mistake| {
+        eprintln!("{mistake}");
+        std::process::exit(1)
+    })
 }
 
 /// Writes `text` to the file `name` of the running build script's output folder.

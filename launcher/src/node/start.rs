@@ -33,16 +33,20 @@ pub fn reserve_descriptors(size: usize) -> Result<Rlimit, Failure> {
     Ok(limit)
 }
 
-fn rank_variables(plan: &Plan, socket: &str, position: usize) -> [(&'static str, String); 7] {
-    let rank = plan.seats[position].rank;
+fn rank_variables(plan: &Plan, socket: &str, position: usize) -> [(&'static str, String); 11] {
+    let (rank, size) = (plan.seats[position].rank, plan.layout.counts.iter().sum::<usize>());
     [
         (JOB_VARIABLE, format!("{socket}:{rank}")),
         ("OMPI_COMM_WORLD_RANK", rank.to_string()),
         ("OMPI_COMM_WORLD_LOCAL_RANK", position.to_string()),
         ("OMPI_COMM_WORLD_NODE_RANK", position.to_string()),
-        ("OMPI_COMM_WORLD_SIZE", plan.layout.counts.iter().sum::<usize>().to_string()),
+        ("OMPI_COMM_WORLD_SIZE", size.to_string()),
         ("OMPI_COMM_WORLD_LOCAL_SIZE", plan.seats.len().to_string()),
         ("OMPI_UNIVERSE_SIZE", plan.layout.universe.to_string()),
+        ("PMI_RANK", rank.to_string()),
+        ("PMI_SIZE", size.to_string()),
+        ("MPI_LOCALRANKID", position.to_string()),
+        ("MPI_LOCALNRANKS", plan.seats.len().to_string()),
     ]
 }
 
@@ -68,6 +72,8 @@ impl Image {
             let cause = format!("cannot find the program {} on {}", program.arguments[0].display(), crate::host_name());
             return Err(Failure { status: 127, cause });
         };
+        crate::drop_in::refuse_static_mpi(path, &program.environment)
+            .map_err(|cause| Failure { status: 126, cause })?;
         let inherited = program.environment.iter().filter(|(name, _)| !per_rank.iter().any(|own| *name == own.0));
         Ok(Self {
             path: c_string(path)?,

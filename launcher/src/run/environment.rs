@@ -46,6 +46,7 @@ pub unsafe fn prepare(options: &Options) -> Result<(Settings, Environment)> {
     options.warnings.iter().chain(settings.warnings()).for_each(|warning| say("rmpirun: warning", warning));
 
     let mut environment: Environment = env::vars_os().collect();
+    environment.extend(crate::drop_in::variable()?);
     let specs = if flags.is_empty() { Vec::new() } else { registry.specs() };
     for (name, value) in flags {
         let name = name.trim().to_ascii_lowercase();

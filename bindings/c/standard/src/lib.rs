@@ -34,13 +34,6 @@ static LAYOUTS: [Option<&Layout>; 256] = {
 #[derive(Clone, Copy)]
 struct Standard;
 
-/// What follows the three public fields of a status.
-#[repr(C, packed(4))]
-struct Private {
-    cancelled: i32,
-    bytes: usize,
-}
-
 impl Abi for Standard {
     type Request = usize;
 
@@ -66,18 +59,5 @@ impl Abi for Standard {
     #[inline(always)]
     fn predefined_layout(handle: usize) -> Option<&'static Layout> {
         *LAYOUTS.get(handle.wrapping_sub(FIRST_DATATYPE))?
-    }
-
-    #[inline(always)]
-    unsafe fn load_outcome(status: *const i32) -> (usize, bool) {
-        // SAFETY: the caller gives a whole status.
-        let Private { cancelled, bytes } = unsafe { status.add(3).cast::<Private>().read() };
-        (bytes, cancelled != 0)
-    }
-
-    #[inline(always)]
-    unsafe fn store_outcome(status: *mut i32, bytes: usize, cancelled: bool) {
-        // SAFETY: the caller gives a whole status.
-        unsafe { status.add(3).cast::<Private>().write(Private { cancelled: cancelled.into(), bytes }) }
     }
 }

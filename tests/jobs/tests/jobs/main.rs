@@ -1,4 +1,5 @@
 //! Whole jobs, a module for each part of the product.
+mod abi;
 mod coll;
 mod coll_sm;
 mod comm;

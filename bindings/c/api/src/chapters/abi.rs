@@ -7,7 +7,7 @@ use rmpi_datatype::Primitive::{self, *};
 use rmpi_runtime::handle::Handle;
 use rmpi_runtime::info::Info;
 
-use crate::abi::Abi;
+use crate::abi::{Abi, Kind};
 use crate::convert::{Address, arrays};
 
 const FORTRAN_SIZES: [(&str, Primitive); 4] = [
@@ -73,13 +73,12 @@ pub(crate) fn abi_set_fortran_booleans(size: usize, yes: Address, no: Address) -
     agree.then_some(()).ok_or_else(|| error!(Abi, "this library was built for .TRUE. = 1 and .FALSE. = 0"))
 }
 
-/// Every handle of the standard ABI fits 32 bits.
 #[inline]
-pub(crate) fn to_int(handle: usize) -> i32 {
-    handle as i32
+pub(crate) fn to_int<A: Abi>(kind: Kind, handle: usize) -> i32 {
+    A::to_int(kind, handle)
 }
 
 #[inline]
-pub(crate) fn from_int(integer: i32) -> usize {
-    integer as u32 as usize
+pub(crate) fn from_int<A: Abi>(kind: Kind, integer: i32) -> usize {
+    A::from_int(kind, integer)
 }

@@ -9,7 +9,7 @@ use rmpi_runtime::comm::Comm;
 use rmpi_runtime::datatype::Type;
 use rmpi_runtime::engine::Engine;
 use rmpi_runtime::errors::Code;
-use rmpi_runtime::handle::{FIRST_DYNAMIC, Handle, Object, Owner};
+use rmpi_runtime::handle::{FIRST_DYNAMIC, Handle, LIMIT, Object, Owner};
 use rmpi_runtime::name::Name;
 
 use crate::abi::{Abi, Kind};
@@ -78,7 +78,7 @@ pub(crate) fn read_keyval<A: Abi>(key: i32) -> Result<Handle<Keyval>> {
     if key == A::KEYVAL_INVALID {
         bail!(Keyval, "the key is MPI_KEYVAL_INVALID");
     }
-    let handle = Handle::from_id(key as u32).filter(|handle| handle.id() >= FIRST_DYNAMIC);
+    let handle = Handle::from_id(key as u32).filter(|handle| (FIRST_DYNAMIC..LIMIT).contains(&handle.id()));
     handle.ok_or_else(|| error!(Keyval, "{key} is not a key that the program made"))
 }
 

@@ -15,7 +15,7 @@ use crate::convert::{Address, codes, memory};
 
 /// The text of a class that the runtime never raises.
 fn other_class<A: Abi>(code: i32) -> Option<&'static str> {
-    if (A::T_ERR_CANNOT_INIT..=A::T_ERR_PVAR_NO_ATOMIC).contains(&code) {
+    if A::TOOL_ERRORS.contains(&code) {
         return Some(super::tools::error_text::<A>(code));
     }
     (code == A::ERR_LASTCODE).then_some("MPI_ERR_LASTCODE: the last predefined error code")

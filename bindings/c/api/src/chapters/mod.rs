@@ -17,6 +17,7 @@ pub(crate) mod info;
 pub(crate) mod op;
 pub(crate) mod p2p;
 pub(crate) mod partitioned;
+pub(crate) mod removed;
 pub(crate) mod request;
 pub(crate) mod session;
 pub(crate) mod status;

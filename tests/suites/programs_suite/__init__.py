@@ -1,0 +1,1 @@
+"""Outside programs, in each ABI that they come in."""

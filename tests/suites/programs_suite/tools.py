@@ -1,0 +1,67 @@
+"""Build systems, each of which must find an installed rmpi from PATH alone, and build a C and a C++ program."""
+
+import os
+from pathlib import Path
+
+from . import packages
+from .bench import Bench, command, expect
+
+INSTALL = Path(__file__).resolve().parents[3] / "scripts/install"
+SOURCE = """#include <mpi.h>
+#include <stdio.h>
+int main(void) {
+    int size;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    printf("one of %d\\n", size);
+    return MPI_Finalize();
+}
+"""
+FILES = {
+    "main.c": SOURCE,
+    "main.cc": SOURCE,
+    "CMakeLists.txt": """cmake_minimum_required(VERSION 3.20)
+        project(finds C CXX)
+        find_package(MPI 5.0 REQUIRED)
+        add_executable(in_c main.c)
+        add_executable(in_cxx main.cc)
+        target_link_libraries(in_c MPI::MPI_C)
+        target_link_libraries(in_cxx MPI::MPI_CXX)
+    """,
+    "meson.build": """project('finds', 'c', 'cpp')
+        executable('in_c', 'main.c', dependencies: dependency('mpi', language: 'c'))
+        executable('in_cxx', 'main.cc', dependencies: dependency('mpi', language: 'cpp'))
+    """,
+    "configure.ac": """AC_INIT([finds], [1])
+        AX_PROG_CC_MPI([true])
+        AX_PROG_CXX_MPI([true])
+        $CC ../main.c -o in_c && $CXX ../main.cc -o in_cxx || exit 1
+    """,
+}
+COMMANDS = {
+    "cmake": "cmake -G Ninja .. && ninja",
+    "meson": "meson setup . .. && ninja",
+    "autoconf": '(cd .. && aclocal -I "$MACROS" && autoconf) && ../configure',
+    "pkg-config": "cc ../main.c $(pkg-config --cflags --libs mpi-c) -o in_c"
+    " && c++ ../main.cc $(pkg-config --cflags --libs mpi-cxx) -o in_cxx",
+}
+
+
+def build_with(tool: str, bench: Bench) -> str:
+    prefix, build = bench.scratch / "prefix", bench.scratch / "build"
+    command(INSTALL.with_name("setup"), *["autoconf", "automake"] * (tool == "autoconf"))
+    command(INSTALL, prefix, bench.profile)
+    for name, text in FILES.items():
+        (bench.scratch / name).write_text(text)
+    programs = packages.python(bench.cache, "builders", "cmake", "meson", "ninja").parent
+    macros = packages.debian(bench.cache, "autoconf-archive", dependencies=False) / "usr/share/aclocal"
+    path = os.pathsep.join([str(prefix / "bin"), str(programs), os.environ["PATH"]])
+    build.mkdir()
+    variables = {"PATH": path, "MACROS": str(macros)}
+    if tool == "pkg-config":
+        variables["PKG_CONFIG_PATH"] = str(prefix / "lib/pkgconfig")
+    command("sh", "-c", COMMANDS[tool], cwd=build, **variables)
+    for program in ["in_c", "in_cxx"]:
+        expect("^one of 2$", bench.job(2, build / program), 2)
+        expect(str(prefix / "lib/libmpi_abi.so.1"), command("ldd", build / program))
+    return "C and C++"
