@@ -3,17 +3,19 @@
 use rmpi::Comm;
 
 use crate::options::Options;
-use crate::{Result, collective, files, pairs};
+use crate::{Result, collective, files, one_sided, pairs};
 
 #[derive(Clone, Copy)]
 pub enum Benchmark {
     Pairs(&'static pairs::Benchmark),
+    OneSided(&'static one_sided::Benchmark),
     Collective(collective::Benchmark),
     Files,
 }
 
 fn all() -> impl Iterator<Item = Benchmark> {
-    let messages = pairs::BENCHMARKS.iter().map(Benchmark::Pairs);
+    let one_sided = one_sided::BENCHMARKS.iter().map(Benchmark::OneSided);
+    let messages = pairs::BENCHMARKS.iter().map(Benchmark::Pairs).chain(one_sided);
     messages.chain(collective::benchmarks().map(Benchmark::Collective)).chain([Benchmark::Files])
 }
 
@@ -21,6 +23,7 @@ fn all() -> impl Iterator<Item = Benchmark> {
 pub fn list() -> String {
     let line = |benchmark| match benchmark {
         Benchmark::Pairs(pairs) => format!("{:<31} {}, on {}\n", pairs.name, pairs.title, pairs.need()),
+        Benchmark::OneSided(it) => format!("{:<31} {}, on {}\n", it.name, it.title, pairs::TWO_RANKS),
         Benchmark::Collective(collective) => format!("{:<31} {}\n", collective.name(), collective.title()),
         Benchmark::Files => format!("{:<31} {}\n", files::NAME, files::TITLE),
     };
@@ -34,13 +37,12 @@ pub fn select(names: &[String], ranks: usize) -> Result<Vec<Benchmark>> {
         let name = given.to_lowercase().replace('-', "_");
         let name = name.strip_prefix("osu_").unwrap_or(&name);
         match all().find(|benchmark| benchmark.name() == name) {
-            Some(Benchmark::Pairs(pairs)) if !pairs.runs_on(ranks) => {
-                let need = pairs.need();
+            Some(benchmark) if let Some(need) = benchmark.unmet_need(ranks) => {
                 Err(format!("{name} needs {need}, but the job has {ranks}; try `rmpirun -n 2 rmpi-perf {name}`"))?
             }
             Some(benchmark) => selected.push(benchmark),
             None if name == "all" => {
-                selected.extend(all().filter(|it| !matches!(it, Benchmark::Pairs(pairs) if !pairs.runs_on(ranks))));
+                selected.extend(all().filter(|it| it.unmet_need(ranks).is_none()));
             }
             None => {
                 let known: Vec<_> = all().map(Benchmark::name).collect();
@@ -53,9 +55,19 @@ pub fn select(names: &[String], ranks: usize) -> Result<Vec<Benchmark>> {
 }
 
 impl Benchmark {
+    /// The ranks that it needs, if `ranks` will not do.
+    fn unmet_need(self, ranks: usize) -> Option<&'static str> {
+        match self {
+            Self::Pairs(pairs) => (!pairs.runs_on(ranks)).then(|| pairs.need()),
+            Self::OneSided(_) => (ranks != 2).then_some(pairs::TWO_RANKS),
+            Self::Collective(_) | Self::Files => None,
+        }
+    }
+
     fn name(self) -> String {
         match self {
             Self::Pairs(pairs) => pairs.name.into(),
+            Self::OneSided(one_sided) => one_sided.name.into(),
             Self::Collective(collective) => collective.name(),
             Self::Files => files::NAME.into(),
         }
@@ -64,6 +76,7 @@ impl Benchmark {
     pub fn run(self, world: &Comm, options: &Options) -> Result<()> {
         match self {
             Self::Pairs(pairs) => pairs.run(world, options),
+            Self::OneSided(one_sided) => one_sided.run(world, options),
             Self::Collective(collective) => collective.run(world, options),
             Self::Files => files::run(world, options),
         }

@@ -8,6 +8,7 @@ mod chart;
 mod collective;
 mod files;
 mod memory;
+mod one_sided;
 mod options;
 mod pairs;
 mod report;
@@ -30,7 +31,7 @@ const MISUSED: u8 = 2;
 #[command(version, arg_required_else_help = true, args_conflicts_with_subcommands = true)]
 #[command(subcommand_negates_reqs = true)]
 struct Cli {
-    /// latency, bw, bibw, mbw_mr, multi_lat, a collective such as allreduce, iallreduce or allreduce_persistent, or all
+    /// latency, bw, bibw, mbw_mr, multi_lat, put_latency, a collective such as allreduce, iallreduce or allreduce_persistent, or all
     #[arg(value_name = "BENCHMARK", required = true)]
     names: Vec<String>,
     #[command(flatten)]

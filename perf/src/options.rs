@@ -4,6 +4,8 @@ use clap::{Args, ValueEnum};
 use rmpi::tuning::Function;
 use serde::{Deserialize, Serialize};
 
+use crate::one_sided::{Flavor, Sync};
+
 /// Longer messages get fewer iterations.
 const LARGE_ABOVE: usize = 8192;
 const LARGEST_MESSAGE: usize = 1 << 36;
@@ -29,6 +31,12 @@ pub struct Options {
     /// Where the buffers lie
     #[arg(long, value_name = "WHERE", default_value = "heap")]
     pub memory: Memory,
+    /// How the one-sided benchmarks make their window
+    #[arg(short = 'w', long, value_name = "HOW", default_value = "allocate")]
+    pub win_option: Flavor,
+    /// How the one-sided benchmarks synchronise
+    #[arg(short = 's', long, value_name = "HOW", default_value = "flush")]
+    pub sync_option: Sync,
     /// Check all data that arrives, outside the timed part
     #[arg(short = 'c', long)]
     pub validation: bool,

@@ -11,9 +11,10 @@ use crate::options::{Buffers, Options, Rounds};
 use crate::report::{ITERATIONS, Report};
 use crate::timing::Spread;
 
-const LARGEST: usize = 4 << 20;
-const LATENCY_ROUNDS: [Rounds; 2] = [Rounds { warmup: 100, timed: 10_000 }, Rounds { warmup: 10, timed: 1000 }];
-const BANDWIDTH_ROUNDS: [Rounds; 2] = [Rounds { warmup: 10, timed: 100 }, Rounds { warmup: 2, timed: 20 }];
+pub const LARGEST: usize = 4 << 20;
+pub const LATENCY_ROUNDS: [Rounds; 2] = [Rounds { warmup: 100, timed: 10_000 }, Rounds { warmup: 10, timed: 1000 }];
+pub const BANDWIDTH_ROUNDS: [Rounds; 2] = [Rounds { warmup: 10, timed: 100 }, Rounds { warmup: 2, timed: 20 }];
+pub const TWO_RANKS: &str = "exactly 2 ranks";
 const DATA: u32 = 1;
 const ANSWER: u32 = 2;
 
@@ -49,7 +50,7 @@ pub const BENCHMARKS: &[Benchmark] = &[
 
 impl Benchmark {
     pub fn need(&self) -> &'static str {
-        if self.many_pairs { "an even number of ranks" } else { "exactly 2 ranks" }
+        if self.many_pairs { "an even number of ranks" } else { TWO_RANKS }
     }
 
     pub fn runs_on(&self, ranks: usize) -> bool {

@@ -34,6 +34,7 @@ mod status;
 mod topology;
 pub mod tuning;
 mod values;
+mod window;
 
 pub use buf::Buf;
 pub use coll::{Collectives, NeighborCollectives};
@@ -85,6 +86,7 @@ pub use rmpi_macros::test;
 pub use shared::SharedVec;
 pub use status::{ANY_TAG, MAX_TAG, Source, Status};
 pub use topology::{Grid, balanced_dims};
+pub use window::{Atomic, Epoch, Number, Replace, Window};
 
 /// The names that nearly every program needs.
 pub mod prelude {

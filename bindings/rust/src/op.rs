@@ -66,8 +66,8 @@ fn closure<T: Data>(combine: impl Fn(T, T) -> T + Send + Sync + 'static, commuta
     Bound(Reduction::user(datatype, commutative, Box::new(apply)), std::marker::PhantomData)
 }
 
-const USIZE: Primitive = if usize::BITS == 64 { Primitive::Uint64 } else { Primitive::Uint32 };
-const ISIZE: Primitive = if isize::BITS == 64 { Primitive::Int64 } else { Primitive::Int32 };
+pub(crate) const USIZE: Primitive = if usize::BITS == 64 { Primitive::Uint64 } else { Primitive::Uint32 };
+pub(crate) const ISIZE: Primitive = if isize::BITS == 64 { Primitive::Int64 } else { Primitive::Int32 };
 
 macro_rules! operations {
     ($($(#[$doc:meta])* $name:ident: $($group:ident $operation:ident),*;)*) => {$(

@@ -241,6 +241,7 @@ impl Site {
             target.near = Some((unsafe { segment.seat(member) }, &self.node.desk(index).doorbell));
             let address = (offer.has_address != 0).then(|| Address::from_words(offer.address));
             let base = match (self.memory, address.and_then(Address::block)) {
+                (Memory::Shared(_), _) if offer.size == 0 && offer.wants_apart != 0 => std::ptr::null_mut(),
                 (Memory::Allocated(_) | Memory::Shared(_), _) => segment.memory(member),
                 (Memory::Given(base, _), _) if rank == me => base,
                 (Memory::Dynamic, _) if rank == me => std::ptr::null_mut(),

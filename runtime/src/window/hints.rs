@@ -1,4 +1,4 @@
-//! The info hints of a window. They are kept and reported; only the one that parts a shared window changes anything.
+//! The info hints of a window. They are kept and reported; only [`APART`] has an effect, as a window is made.
 
 use super::Window;
 use crate::comm::MEMORY_KINDS;
@@ -23,8 +23,8 @@ const HINTS: [(&str, &str, Valid); 7] = [
     (APART, "false", FLAG),
 ];
 
-fn update(hints: &Info, info: &Info, fixed: Option<&str>) {
-    for (key, _, valid) in HINTS.into_iter().filter(|hint| Some(hint.0) != fixed) {
+fn update(hints: &Info, info: &Info) {
+    for (key, _, valid) in HINTS {
         if let Some(value) = info.get(key).map(|value| value.trim().to_lowercase()).filter(|value| valid(value)) {
             hints.set(key, value);
         }
@@ -34,14 +34,14 @@ fn update(hints: &Info, info: &Info, fixed: Option<&str>) {
 /// The hints of a window that is made with `info`.
 pub(super) fn accept(info: Option<&Info>) -> Info {
     let hints = HINTS.into_iter().map(|(key, default, _)| (key, default)).chain([MEMORY_KINDS]).collect();
-    info.inspect(|info| update(&hints, info, None));
+    info.inspect(|info| update(&hints, info));
     hints
 }
 
 impl Window {
     /// Takes over the valid hints that `info` has, and leaves the others as they are.
     pub fn set_info(&self, info: &Info) {
-        update(&self.hints, info, Some(APART));
+        update(&self.hints, info);
     }
 
     /// Every supported hint with its value.

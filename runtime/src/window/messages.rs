@@ -113,6 +113,12 @@ impl Window {
         if self.is_busy() { finish(self, target, depth) } else { Ok(()) }
     }
 
+    /// Waits, in any epoch, until the buffers of the accesses so far to `target`, or to all ranks, are free.
+    #[inline]
+    pub fn await_buffers(&self, target: Option<Rank>) -> Result<()> {
+        self.finish(target, Depth::Local)
+    }
+
     /// A request that completes once the buffers of the accesses to `target` so far are free.
     pub(super) fn request_for(self: &Arc<Self>, target: Rank) -> Result<Request> {
         if !self.is_busy() {

@@ -7,6 +7,7 @@ mod failures;
 mod files;
 mod messages;
 mod requests;
+mod windows;
 
 #[allow(dead_code)]
 #[path = "../../examples/sort.rs"]

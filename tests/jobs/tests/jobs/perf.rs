@@ -27,7 +27,7 @@ fn validated(job: Command, flags: &str) -> usize {
 #[test]
 fn every_benchmark_validates_on_each_transport() {
     let listed = succeed(Command::new(built("rmpi-perf")).arg("list")).lines().count();
-    assert_eq!(listed, 5 + 3 * 22 + 1);
+    assert_eq!(listed, 5 + 9 + 3 * 22 + 1);
     assert_eq!(validated(rmpirun(2), "-m 0:256K"), listed);
     assert_eq!(validated(rmpirun(2), "-m 64K:256K --memory shared -b multiple"), listed);
     assert_eq!(validated(with(2, "btl", "ofi"), "-m 0:256K"), listed);
@@ -40,6 +40,15 @@ fn every_benchmark_validates_on_each_transport() {
 fn every_benchmark_that_applies_validates_at_other_rank_counts() {
     for (ranks, sizes, pairs) in [(1, "0:4K", 0), (3, "0:64K", 0), (5, "9:40K", 0), (64, "100:100", 2)] {
         assert_eq!(validated(rmpirun(ranks), &format!("-m {sizes}")), pairs + 3 * 22 + 1);
+    }
+}
+
+#[test]
+fn one_sided_benchmarks_validate_under_each_synchronisation() {
+    for sync in ["flush_local", "lock", "lock_all", "pscw", "fence"] {
+        let names = "put_bibw get_bw get_acc_latency cas_latency";
+        let table = succeed(&mut perf(rmpirun(2), &format!("{names} -c -i 1 -x 1 -m 4:4 -w create -s {sync}")));
+        assert_eq!(table.matches("Pass").count(), 4, "{table}");
     }
 }
 
