@@ -1,11 +1,11 @@
-//! Accesses to the private memory of another rank, by cross-memory attach.
+//! Accesses to the private memory of another rank, by cross-memory attach, or by a short errand while that rank polls.
 
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rmpi_datatype::Buffer;
 use rmpi_osc::{Access, Place, Verb};
-use rmpi_shm::{Address, Reach};
+use rmpi_shm::{Address, Errands, Node, Reach};
 
 use crate::Seat;
 
@@ -15,17 +15,48 @@ const FREE_CALLS: usize = 4;
 const STAGE: usize = 128 << 10;
 /// Transfers from this length on count towards moving their memory onto huge pages.
 const LONG: usize = 64 << 10;
+/// A rank that runs no errands is asked for one in this many copies.
+const LONGEST_PAUSE: u16 = 1024;
+
+/// After an errand that was not run, the next copies go by system call: twice as many each time.
+#[derive(Clone, Copy, Default)]
+struct Pause {
+    length: u16,
+    left: u16,
+}
 
 /// An origin's means of reaching private memory.
 pub struct Private {
+    node: &'static Node,
     reach: Reach,
+    /// By position on the node.
+    pauses: Vec<Pause>,
     stage: Vec<u8>,
 }
 
 impl Private {
     /// Copies through `reach`.
-    pub fn new(reach: Reach) -> Self {
-        Self { reach, stage: Vec::new() }
+    pub fn new(node: &'static Node, reach: Reach) -> Self {
+        Self { node, reach, pauses: vec![Pause::default(); node.job().neighbours.len()], stage: Vec::new() }
+    }
+
+    /// Copies `len` bytes from `here` to `there` or back. Returns `false` if the system refused.
+    unsafe fn copy(&mut self, index: usize, writes: bool, here: *mut u8, there: Address, len: usize) -> bool {
+        let (pause, errands) = (&mut self.pauses[index], |index| &self.node.desk(index).errands);
+        match there.private().filter(|_| len <= Errands::LONGEST) {
+            Some(_) if pause.left > 0 => pause.left -= 1,
+            // SAFETY: the caller vouches for both ranges.
+            Some(address) if unsafe { errands(index).ask(errands(self.node.index()), writes, here, address, len) } => {
+                pause.length = 0;
+                return true;
+            }
+            Some(_) => *pause = Pause { length: (2 * pause.length + 1).min(LONGEST_PAUSE), left: pause.length },
+            None => {}
+        }
+        // SAFETY: as above.
+        unsafe {
+            if writes { self.reach.write(index, here, there, len) } else { self.reach.read(index, there, here, len) }
+        }
     }
 
     /// Performs as much of `access` as the system allows and is worth doing this way. Returns the number of bytes done.
@@ -65,8 +96,8 @@ impl Private {
         // SAFETY: the promises of the caller and of the buffers.
         let whole = unsafe {
             match (access.verb, access.data.contiguous(), access.result.contiguous()) {
-                (Verb::Put, Some(here), _) => self.reach.write(index, here, there, len),
-                (Verb::Get, _, Some(here)) => self.reach.read(index, there, here, len),
+                (Verb::Put, Some(here), _) => self.copy(index, true, here, there, len),
+                (Verb::Get, _, Some(here)) => self.copy(index, false, here, there, len),
                 _ => return self.staged(access, seat, index, there),
             }
         };
@@ -82,11 +113,11 @@ impl Private {
             let _updating = verb.is_atomic().then(|| seat.control.update());
             // SAFETY: the stage has `len` bytes, and the caller vouches for the target's.
             unsafe {
-                if reads && !self.reach.read(index, there, here, len) {
+                if reads && !self.copy(index, false, here, there, len) {
                     return offset;
                 }
                 access.part(offset, len).apply(&Buffer::bytes(here, len));
-                if verb.writes() && !self.reach.write(index, here, there, len) {
+                if verb.writes() && !self.copy(index, true, here, there, len) {
                     return offset;
                 }
             }

@@ -7,6 +7,7 @@
 pub mod copy;
 mod distance;
 mod doorbell;
+mod errand;
 mod heap;
 mod huge;
 mod node;
@@ -15,6 +16,7 @@ mod steady;
 
 pub use distance::Distance;
 pub use doorbell::{Doorbell, Ticket};
+pub use errand::Errands;
 pub use heap::Block;
 pub use node::{Desk, Extent, Mapping, Node, PLOTS};
 pub use reach::{Address, HUGE_PAGES, Methods, Reach, SINGLE_COPY};

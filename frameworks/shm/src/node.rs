@@ -12,6 +12,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use rustix::process::{Resource, getrlimit};
 
 use crate::doorbell::Doorbell;
+use crate::errand::Errands;
 use crate::heap::Heap;
 use crate::huge::HugePages;
 
@@ -35,6 +36,8 @@ pub struct Desk {
     pub pid: AtomicU32,
     /// An address in the rank that holds the job's secret. Reading it proves that `pid` means that rank.
     pub secret_at: AtomicU64,
+    /// Takes requests for short copies in its private memory.
+    pub errands: Errands,
 }
 
 /// A page-aligned range of the node's file.

@@ -85,6 +85,11 @@ impl Address {
         self.block.map(|block| (block, self.at))
     }
 
+    /// The address in its owner's address space, unless it is on the shared heap.
+    pub fn private(self) -> Option<usize> {
+        self.block.is_none().then_some(self.at)
+    }
+
     /// Whether it is on the shared heap.
     pub fn is_shared(self) -> bool {
         self.block.is_some()

@@ -40,9 +40,9 @@ fn require_room(len: usize, room: usize, count: &str) -> Result<()> {
     Ok(())
 }
 
-/// `operation` on the elements of `target`, which those of `others` must match.
+/// `operation` on the elements of `target`, which those of `others` must match if any of their bytes move.
 #[inline(always)]
-fn combination(operation: Operation, target: &Datatype, others: &[(&'static str, &Datatype)]) -> Result<Verb> {
+fn combination(operation: Operation, target: &Datatype, others: &[(&'static str, &Datatype, usize)]) -> Result<Verb> {
     #[cold]
     fn mixed(argument: &str, other: &Datatype, element: Primitive) -> Error {
         error!(Type, "argument {argument}: {other:?} does not consist of the target's {}", element.name())
@@ -57,54 +57,58 @@ fn combination(operation: Operation, target: &Datatype, others: &[(&'static str,
     if Kernel::find_packed(operation, element).is_none() {
         bail!(Op, "argument op: {} does not apply to {}", operation.name(), element.name());
     }
-    match others.iter().find(|(_, other)| other.uniform() != Some(element) && other.size() > 0) {
-        Some((argument, other)) => Err(mixed(argument, other, element)),
+    match others.iter().find(|&&(_, other, len)| other.uniform() != Some(element) && len > 0) {
+        Some((argument, other, _)) => Err(mixed(argument, other, element)),
         None => Ok(Verb::Combine(operation, element)),
     }
 }
 
 impl Window {
-    /// The target and its bytes, if they are `len` bytes in a row that this rank may load and store now.
+    /// The target and the address of its bytes, if they are `len` bytes in a row that this rank may load and store now.
     #[inline(always)]
-    fn direct(&self, location: Location<'_>, len: usize) -> Option<(&Target, Buffer)> {
+    fn direct(&self, location: Location<'_>, len: usize) -> Option<(&Target, *mut u8)> {
         let (target, datatype) = (self.targets.get(location.rank?.index())?, location.datatype);
         let offset = (location.displacement as usize).checked_mul(target.extent.unit)?;
-        let open = self.epoch.get() >= Epoch::ACTIVE || target.epoch.get() >= Epoch::ACTIVE;
-        let plain = datatype.is_dense() && datatype.true_lb() == 0;
-        let inside = len.wrapping_sub(1) < target.mapped.checked_sub(offset)?;
-        (open && plain && inside && location.count.checked_mul(datatype.size())? == len)
-            // SAFETY: the bytes lie in the target's memory, which is mapped and open to this access.
-            .then(|| (target, unsafe { Buffer::bytes(target.extent.base.add(offset), len) }))
+        if self.epoch.get() < Epoch::ACTIVE && target.epoch.get() < Epoch::ACTIVE {
+            return None;
+        }
+        if !datatype.is_dense() || datatype.true_lb() != 0 || location.count.checked_mul(datatype.size())? != len {
+            return None;
+        }
+        (len.wrapping_sub(1) < target.mapped.checked_sub(offset)?)
+            .then(|| (target, target.extent.base.wrapping_add(offset)))
     }
 
     /// Copies `data` to the target.
     #[inline(always)]
     pub fn put(&self, data: Buffer, to: Location<'_>) -> Result<()> {
-        match self.direct(to, data.len()) {
-            Some((_, there)) => there.copy_from(&data),
-            None => self.write(Verb::Put, data, to)?,
-        }
+        let Some((here, (_, there))) = data.contiguous().zip(self.direct(to, data.len())) else {
+            return self.write(Verb::Put, data, to);
+        };
+        // SAFETY: both hold the bytes.
+        unsafe { rmpi_base::copy(here, there, data.len()) };
         Ok(())
     }
 
     #[inline(never)]
     fn write(&self, verb: Verb, data: Buffer, to: Location<'_>) -> Result<()> {
         require_room(data.len(), to.len()?, "target_count")?;
-        self.access(Access { verb, data, result: Buffer::empty() }, to)
+        self.route(Access { verb, data, result: Buffer::empty() }, to)
     }
 
     /// Copies from the target to `result`.
     #[inline(always)]
     pub fn get(&self, result: Buffer, from: Location<'_>) -> Result<()> {
-        match self.direct(from, result.len()) {
-            Some((_, there)) => result.copy_from(&there),
-            None => self.read(Verb::Get, &result, from, "origin_count")?,
-        }
+        let Some((here, (_, there))) = result.contiguous().zip(self.direct(from, result.len())) else {
+            return self.read(Verb::Get, result, from, "origin_count");
+        };
+        // SAFETY: both hold the bytes.
+        unsafe { rmpi_base::copy(there, here, result.len()) };
         Ok(())
     }
 
     #[inline(never)]
-    fn read(&self, verb: Verb, result: &Buffer, from: Location<'_>, count: &str) -> Result<()> {
+    fn read(&self, verb: Verb, result: Buffer, from: Location<'_>, count: &str) -> Result<()> {
         require_room(from.len()?, result.len(), count)?;
         self.access(Access { verb, data: Buffer::empty(), result: result.slice(0, from.len()?) }, from)
     }
@@ -114,7 +118,7 @@ impl Window {
         if operation == Operation::NoOp {
             bail!(Op, "argument op: MPI_NO_OP is only for the calls that fetch");
         }
-        self.write(combination(operation, to.datatype, &[("origin_datatype", datatype)])?, data, to)
+        self.write(combination(operation, to.datatype, &[("origin_datatype", datatype, data.len())])?, data, to)
     }
 
     /// Like [`Window::accumulate`], and fetches what the target held. `NoOp` takes no `data`.
@@ -126,29 +130,57 @@ impl Window {
         operation: Operation,
     ) -> Result<()> {
         let (data, datatype) = data.filter(|_| operation != Operation::NoOp).unwrap_or((Buffer::empty(), at.datatype));
-        let verb =
-            combination(operation, at.datatype, &[("origin_datatype", datatype), ("result_datatype", result_type)])?;
+        let others = [("origin_datatype", datatype, data.len()), ("result_datatype", result_type, at.len()?)];
+        let verb = combination(operation, at.datatype, &others)?;
         let (len, combined) = (at.len()?, data.len());
         require_room(combined, len, "target_count")?;
         require_room(len, result.len(), "result_count")?;
         if combined < len {
             // What lies beyond the data is only fetched. An update of the part before then fetches that part anew.
             let Verb::Combine(_, element) = verb else { unreachable!("a combination combines") };
-            self.read(Verb::Combine(Operation::NoOp, element), &result, at, "result_count")?;
+            self.read(Verb::Combine(Operation::NoOp, element), result.clone(), at, "result_count")?;
         }
         if combined == 0 && len > 0 {
             return Ok(());
         }
-        self.access(Access { verb, data, result: result.slice(0, combined) }, at)
+        self.route(Access { verb, data, result: result.slice(0, combined) }, at)
     }
 
     /// [`Window::get_accumulate`] for one item of a predefined datatype. `data` is empty for `NoOp`.
     #[inline(always)]
     pub fn fetch_and_op(&self, data: Buffer, result: Buffer, at: Location<'_>, operation: Operation) -> Result<()> {
-        if at.datatype.primitive().is_none() {
-            bail!(Type, "argument datatype: {:?} is not predefined", at.datatype);
+        if let Some(kernel) = at.datatype.primitive().and_then(|element| Kernel::find_packed(operation, element))
+            && let (Some(operand), Some(old)) = (data.contiguous(), result.contiguous())
+            && let Some((Target { near: Some((seat, _)), .. }, there)) = self.direct(at, result.len())
+        {
+            let _updating = seat.control.update();
+            // SAFETY: each address holds one element, and the operand's is read only if there is one.
+            unsafe {
+                rmpi_base::copy(there, old, result.len());
+                if !data.is_empty() {
+                    kernel.apply(operand, there, there, 1);
+                }
+            }
+            return Ok(());
         }
-        self.atomic(Access { verb: combination(operation, at.datatype, &[])?, data, result }, at)
+        self.fetch_one(data, result, (at.rank, at.displacement), at.datatype, operation)
+    }
+
+    /// It takes the location in parts, which can then stay in registers on the direct way.
+    #[inline(never)]
+    fn fetch_one(
+        &self,
+        data: Buffer,
+        result: Buffer,
+        (rank, displacement): (Option<Rank>, isize),
+        datatype: &Datatype,
+        operation: Operation,
+    ) -> Result<()> {
+        if datatype.primitive().is_none() {
+            bail!(Type, "argument datatype: {datatype:?} is not predefined");
+        }
+        let access = Access { verb: combination(operation, datatype, &[])?, data, result };
+        self.access(access, Location { rank, displacement, count: 1, datatype })
     }
 
     /// Fetches one integer into `result`, and atomically replaces it by `data` if it equals `compare`.
@@ -161,13 +193,16 @@ impl Window {
         let mut expected = [0; 16];
         // SAFETY: both have as many bytes.
         unsafe { compare.pack(0, expected.as_mut_ptr(), compare.len().min(expected.len())) };
-        self.atomic(Access { verb: Verb::Swap(expected), data, result }, at)
+        self.route(Access { verb: Verb::Swap(expected), data, result }, at)
     }
 
     #[inline(always)]
-    fn atomic(&self, access: Access, at: Location<'_>) -> Result<()> {
+    fn route(&self, access: Access, at: Location<'_>) -> Result<()> {
         match self.direct(at, access.len()) {
-            Some((Target { near: Some((seat, _)), .. }, there)) => access.perform(&there, seat.control),
+            Some((Target { near: Some((seat, _)), .. }, there)) => {
+                // SAFETY: the address holds the bytes.
+                access.perform(&unsafe { Buffer::bytes(there, access.len()) }, seat.control);
+            }
             _ => self.access(access, at)?,
         }
         Ok(())

@@ -9,7 +9,7 @@ use rmpi_osc_rdma::RDMA_FROM;
 use rmpi_osc_sm::{Packing, Plan, Private, Segment};
 use rmpi_shm::{Address, Mapping, Methods, Node, Reach};
 
-use super::{Epoch, Extent, Flavor, Part, Route, Target, Window, hints};
+use super::{Epoch, Extent, Flavor, Part, QUIET_CALLS, Route, Target, Window, hints};
 use crate::comm::Comm;
 use crate::engine::Engine;
 use crate::errors::ErrhandlerSlot;
@@ -127,13 +127,14 @@ impl Window {
             epoch: Epoch::default(),
             busy: false.into(),
             calls: Default::default(),
+            quiet_calls: if part.is_open() { 0 } else { QUIET_CALLS },
             seat: part.seat,
             part,
             flavor: memory.flavor(),
             handle,
             books: Mutex::default(),
             origin: Mutex::default(),
-            private: Mutex::new(Private::new(site.reach)),
+            private: Mutex::new(Private::new(site.node, site.reach)),
             rdma_from,
             hints,
             _mappings: site.mappings,

@@ -41,7 +41,9 @@ use crate::request::Request;
 use crate::sync::lock;
 
 /// Synchronisation calls that wait for nothing make progress once in this many, since programs spin on them.
-const CALLS_PER_POLL: u32 = 32;
+const CALLS_PER_POLL: u32 = 8;
+/// Between two such polls lie this many if no rank needs this one's help. It is a mask.
+const QUIET_CALLS: u32 = 255;
 
 /// Where a window's memory comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,6 +139,7 @@ pub struct Window {
     /// Whether `origin` may have anything under way, held or to be reported.
     busy: AtomicBool,
     calls: CachePadded<AtomicU32>,
+    quiet_calls: u32,
     seat: Seat,
     part: Arc<Part>,
     flavor: Flavor,
@@ -264,17 +267,20 @@ impl Window {
     fn attend(&self) {
         let calls = self.calls.load(Relaxed).wrapping_add(1);
         self.calls.store(calls, Relaxed);
-        if calls.is_multiple_of(CALLS_PER_POLL) || self.seat.has_transfer() {
-            self.attend_now();
+        if calls & self.quiet_calls == 0 {
+            self.attend_now(calls);
         }
     }
 
     #[inline(never)]
-    fn attend_now(&self) {
+    fn attend_now(&self, calls: u32) {
+        service::run_errand(self.part.node);
         if self.seat.has_transfer() {
             let Extent { base, size, .. } = self.extent();
             lock(&self.private).count_transfer(self.seat, base, size);
         }
-        poll_once(self.part.comm.lane);
+        if calls.is_multiple_of(CALLS_PER_POLL) {
+            poll_once(self.part.comm.lane);
+        }
     }
 }

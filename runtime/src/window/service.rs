@@ -12,11 +12,12 @@ use rmpi_base::{Rank, Result, Tag, error};
 use rmpi_btl::{Btl, Direction, Key};
 use rmpi_datatype::Buffer;
 use rmpi_pml::{Arrival, Pattern};
+use rmpi_shm::Node;
 
 use super::messages::{ANSWERS, has_ended};
 use super::part::Part;
 use crate::comm::{Channel, Context};
-use crate::engine::{Affinity, Lane, Pml, Task, or_abort};
+use crate::engine::{Affinity, Engine, Lane, Pml, Task, or_abort};
 use crate::request::Request;
 use crate::sync::lock;
 
@@ -53,6 +54,10 @@ impl Part {
         Some([keys[0]?, keys[1]?])
     }
 
+    pub fn is_open(&self) -> bool {
+        lock(&SERVED).contains_key(&self.tag())
+    }
+
     /// Undoes [`Part::open`], if that was called.
     pub fn close(&self) {
         if lock(&SERVED).remove(&self.tag()).is_some() {
@@ -70,11 +75,16 @@ pub(crate) fn close_all() {
     parts.iter().for_each(|part| part.close());
 }
 
-/// Starts the task if a message waits for it. Returns whether it did.
+pub(super) fn run_errand(node: &Node) -> bool {
+    node.desk(node.index()).errands.serve()
+}
+
+/// Runs an errand, and starts the task if a message waits for it. Returns whether it did either.
 #[inline(never)]
 pub(crate) fn notice(lane: &Lane, pml: &mut Pml) -> bool {
+    let served = Engine::get().is_ok_and(|engine| run_errand(engine.node()));
     if lane.listener.is_serving() || pml.probe(batches()).is_none() {
-        return false;
+        return served;
     }
     lane.listener.set_serving(true);
     let lane = Lane::at(lane.index as usize).expect("the lane is installed");
