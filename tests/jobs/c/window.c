@@ -47,7 +47,13 @@ static void close_window(void) {
 }
 
 static void each_kind(MPI_Comm among, void (*steps)(void)) {
-    for (comm = among, kind = 0; kind < KINDS; kind++) open_window(), steps(), close_window();
+    MPI_Comm node;
+    int relation;
+    MPI_Comm_split_type(among, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_compare(node, among, &relation);
+    MPI_Comm_free(&node);
+    for (comm = among, kind = 0; kind < KINDS; kind++)
+        if (kind != SHARED || relation == MPI_CONGRUENT) open_window(), steps(), close_window();
 }
 
 static int counts_from(const long *values, long first, long count) {
