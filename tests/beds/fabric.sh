@@ -24,7 +24,7 @@ check_data() {
 is_striped() {
     local one two
     one=$($1 "$2") two=$($1 "$3")
-    says 0 "$2.* and $3" "${@:4}" "$perf" bw -c -i 4 -x 0 -W 2 -m 4M:4M || return
+    says 0 "$2.* and $3" "${@:4}" ./reuse repeated || return
     one=$(($($1 "$2") - one)) two=$(($($1 "$3") - two))
     echo "$2 carried $one, $3 carried $two"
     ((4 * one > two && 4 * two > one))

@@ -47,6 +47,11 @@ static void around(void (*change)(long *)) {
     pass(words);
 }
 
+static void repeated(void) {
+    long *words = map(NULL);
+    for (int round = 0; round < 8 * ROUNDS; round++) pass(words);
+}
+
 static void unmap(long *words) {
     CHECK(munmap(words, BYTES) == 0);
     map(words);
@@ -147,4 +152,4 @@ static void uncached(void) {
 }
 
 CASES(CASE(unmapped), CASE(overlaid), CASE(discarded), CASE(moved), CASE(grown), CASE(punched), CASE(freed),
-      CASE(forked), CASE(cached), CASE(uncached))
+      CASE(forked), CASE(repeated), CASE(cached), CASE(uncached))

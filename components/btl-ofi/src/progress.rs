@@ -144,8 +144,11 @@ impl Lane {
 
     /// Sends each known peer a last message and waits until it has that, or has said goodbye itself. Closing a socket
     /// before would discard what the kernel has not delivered.
+    ///
+    /// On verbs the peer has whatever has completed, and a last message would do harm: `ofi_rxm` can crash if one
+    /// arrives while it closes. For the same reason nothing is left unread.
     pub fn say_goodbye(&mut self) {
-        let mut told = 0;
+        let mut told = if self.endpoint.offer.layers().next() == Some("verbs") { usize::MAX } else { 0 };
         let mut last_posted = Instant::now();
         loop {
             let polled = self.poll(&mut Discard);
@@ -154,7 +157,7 @@ impl Lane {
                 told += 1;
             }
             let mut busy = self.links.known.iter().map(|&peer| &self.links[peer]).filter(|link| link.busy()).peekable();
-            if busy.peek().is_none() {
+            if busy.peek().is_none() && polled != Ok(true) {
                 return;
             }
             // What the provider has taken is left to the watchdog.
