@@ -7,6 +7,7 @@ pub mod attribute;
 pub mod coll;
 pub mod comm;
 pub mod datatype;
+pub mod dynamic;
 pub mod engine;
 pub mod errors;
 pub mod file;

@@ -8,6 +8,7 @@ use std::thread::ThreadId;
 use rmpi_base::{Result, bail};
 
 use crate::comm::Comm;
+use crate::dynamic;
 use crate::engine::{Engine, boot};
 use crate::info::Info;
 use crate::p2p::Outbox;
@@ -85,10 +86,12 @@ pub(crate) fn release(together: bool) -> Result<()> {
     if USERS.fetch_sub(1, Release) == 1 {
         Outbox::process().close()?;
         crate::window::close_all();
-        engine.drain(together);
+        engine.drain(together && !dynamic::has_met_others());
+        dynamic::leave(engine);
         if together {
             engine.close_fabric()?;
         }
+        dynamic::await_children(engine);
         boot()?.set_active(false)?;
     }
     Ok(())
@@ -106,7 +109,7 @@ pub fn init(level: ThreadLevel) -> Result<()> {
     environment.set("thread_level", level.name());
     environment.set("mpi_initial_errhandler", "mpi_errors_are_fatal");
     WORLD.get_or_init(|| (level, std::thread::current().id()));
-    Ok(())
+    dynamic::meet_parent()
 }
 
 /// Closes the world model, together with all ranks of the job.

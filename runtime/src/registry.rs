@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use rmpi_mca::{Param, Registry};
 
+use crate::dynamic;
 use crate::engine::LANES;
 use crate::foreign;
 
@@ -25,6 +26,10 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
     params: vec![
         &YIELD_WHEN_IDLE,
         &LANE_COUNT,
+        &dynamic::CONNECT_TIMEOUT,
+        &dynamic::INTERFACES,
+        &dynamic::NAME_FOLDER,
+        &dynamic::UNIX_SOCKETS,
         &rmpi_boot_rmpirun::params::DEGREE,
         &rmpi_boot_rmpirun::params::TIMEOUT,
     ],

@@ -133,6 +133,11 @@ impl<T: Btl> Pml<T> {
         &mut self.btl
     }
 
+    /// Gives the [`Config::credit`] of a peer that was configured otherwise, before anything is sent to it.
+    pub fn set_credit(&mut self, peer: Peer, credit: usize) {
+        self.state.link(peer).credit = credit;
+    }
+
     /// Moves everything that can move. Returns whether anything did.
     #[inline]
     pub fn poll(&mut self) -> Result<bool> {

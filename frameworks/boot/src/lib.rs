@@ -20,6 +20,15 @@ use serde::{Deserialize, Serialize};
 /// launchers describe some ancestor, not this process.
 pub const JOB_VARIABLE: &str = "RMPI_JOB";
 
+/// The process id of the `rmpirun` on a rank's host, whose CPUs a job that the rank spawns may use.
+pub const LAUNCHER_VARIABLE: &str = "RMPI_LAUNCHER";
+
+/// Tells `rmpirun` that a rank has started it, to which it reports through its standard input.
+pub const SPAWN_VARIABLE: &str = "RMPI_SPAWNED";
+
+/// Tells the ranks of a spawned job how to reach their parents.
+pub const PARENT_VARIABLE: &str = "RMPI_PARENT";
+
 /// A component's way in: it joins the job, or answers `None` if its launcher did not start this process.
 pub type Connect = fn() -> Result<Option<Box<dyn Boot>>>;
 

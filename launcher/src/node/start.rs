@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 
-use rmpi_boot::JOB_VARIABLE;
+use rmpi_boot::{JOB_VARIABLE, LAUNCHER_VARIABLE};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::spawn::{Launch, Process};
@@ -33,10 +33,11 @@ pub fn reserve_descriptors(size: usize) -> Result<Rlimit, Failure> {
     Ok(limit)
 }
 
-fn rank_variables(plan: &Plan, socket: &str, position: usize) -> [(&'static str, String); 11] {
+fn rank_variables(plan: &Plan, socket: &str, position: usize) -> [(&'static str, String); 12] {
     let (rank, size) = (plan.seats[position].rank, plan.layout.counts.iter().sum::<usize>());
     [
         (JOB_VARIABLE, format!("{socket}:{rank}")),
+        (LAUNCHER_VARIABLE, std::process::id().to_string()),
         ("OMPI_COMM_WORLD_RANK", rank.to_string()),
         ("OMPI_COMM_WORLD_LOCAL_RANK", position.to_string()),
         ("OMPI_COMM_WORLD_NODE_RANK", position.to_string()),

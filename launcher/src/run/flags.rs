@@ -63,6 +63,8 @@ pub static FLAGS: &[Flag] = flags! {
         |o, v| o.app.directory = Some((&v[0]).into());
     "--path" ("DIRS") => "Look for this program in DIRS first.",
         |o, v| o.app.path = Some(v[0].clone());
+    "--argument" ("WORD") => "Give this program WORD ahead of its other arguments. It may be a colon.",
+        |o, v| o.app.command.push(v[0].clone());
     "--bind-to" ("LEVEL") => "Bind to none, hwthread, core, l1cache, l2cache, l3cache, numa or package.",
         |o, v| bind_to(o, &v[0].to_string_lossy().to_ascii_lowercase())?;
     "--map-by" ("LEVEL[:PE=N]") => "Deal ranks to slot, node, a level or ppr:N:LEVEL; PE=N gives each N cores.",

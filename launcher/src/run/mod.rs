@@ -8,6 +8,7 @@ mod layout;
 mod options;
 mod plan;
 mod reach;
+mod spawned;
 
 use std::env;
 use std::process::ExitCode;
@@ -27,16 +28,32 @@ use crate::{VERSION, finish, hosts, node, output, print, say};
 /// This changes the environment, so no other thread may be running.
 pub unsafe fn main() -> ExitCode {
     // SAFETY: the caller is the only thread.
-    finish("rmpirun", unsafe { run() })
+    let is_spawned = unsafe { spawned::enter() };
+    // SAFETY: as above.
+    let outcome = unsafe { run() };
+    if is_spawned {
+        return spawned::report(outcome);
+    }
+    let status = outcome.map(|(status, cause)| {
+        if !cause.is_empty() {
+            say("rmpirun", cause);
+        }
+        status
+    });
+    finish("rmpirun", status)
 }
 
-unsafe fn run() -> Result<u8> {
+/// The exit status, and the line that explains it.
+type Ending = (u8, String);
+
+unsafe fn run() -> Result<Ending> {
+    let done = |()| Ending::default();
     if env::args_os().skip(1).eq([DAEMON_FLAG]) {
-        return daemon::serve();
+        return daemon::serve().map(|status| (status, String::new()));
     }
     let mut options = match Options::parse(env::args_os().skip(1))? {
-        Command::Help => return print(&flags::help()).map(|()| 0),
-        Command::Version => return print(&format!("rmpirun ({VERSION})\n")).map(|()| 0),
+        Command::Help => return print(&flags::help()).map(done),
+        Command::Version => return print(&format!("rmpirun ({VERSION})\n")).map(done),
         Command::Run(options) => options,
     };
     options.style.window = output::window();
@@ -47,7 +64,7 @@ unsafe fn run() -> Result<u8> {
     let (cluster, mut machine) = (Cluster::new(&options)?, Machine::new(&options));
     if options.dry_run {
         let layout = cluster.layout(&vec![machine.capacity()?; cluster.hosts.len()])?;
-        return print(&hosts::describe(&cluster.hosts, &layout.map)).map(|()| 0);
+        return print(&hosts::describe(&cluster.hosts, &layout.map)).map(done);
     }
     let outcome = if cluster.hosts.len() == 1 && cluster.local.is_some() {
         let layout = cluster.layout(&[if cluster.counts_cores() { machine.capacity()? } else { machine.usable }])?;
@@ -57,9 +74,5 @@ unsafe fn run() -> Result<u8> {
         let setup = reach::setup(&options, &settings, environment, &cluster.hosts)?;
         head::run(&options, setup, cluster.local, &|capacities| cluster.layout(capacities))
     };
-    let Err(failure) = outcome else { return Ok(0) };
-    if !failure.cause.is_empty() {
-        say("rmpirun", &failure.cause);
-    }
-    Ok(failure.status)
+    Ok(outcome.map_or_else(|failure| (failure.status, failure.cause), done))
 }

@@ -85,7 +85,8 @@ impl Options {
                 more = word == ":";
                 !more
             });
-            options.app.command = [program].into_iter().chain(arguments).collect();
+            options.app.command.insert(0, program);
+            options.app.command.extend(arguments);
             options.apps.push(std::mem::take(&mut options.app));
             if !more {
                 return Ok(Command::Run(Box::new(options)));

@@ -119,14 +119,13 @@ impl Comm {
         Facts::of(Peers::new(&Messages::new(self, call, Form::Blocking, LAST_TAG)), call)
     }
 
-    /// Where the local group's ranks run, unless they share one node.
+    /// Where the local group's ranks run, unless they share one node. Jobs never share one.
     #[inline]
     pub(crate) fn nodes(&self) -> Option<&Nodes> {
         let find = || {
             let (job, group) = (Engine::get().ok()?.job(), self.group());
-            let node = |rank| job.node_of[group.peer(rmpi_base::Rank(rank)).index()];
-            let spread = job.neighbours.len() < job.size();
-            spread.then(|| Nodes::new((0..group.size()).map(node)))?.map(Box::new)
+            let spread = job.neighbours.len() < job.size() || self.ties.spans_jobs();
+            spread.then(|| Nodes::new(group.peers().map(crate::dynamic::node_of)))?.map(Box::new)
         };
         self.coll.nodes.get_or_init(find).as_deref()
     }

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rmpi_base::{ContextId, Peer, Result, bail};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use crate::dynamic::global_number;
 use crate::engine::LANES;
 use crate::sync::lock;
 
@@ -44,16 +45,16 @@ impl Context {
     pub(crate) const WINDOWS: Self = Self(16 * Self::SELF.0);
 
     /// A context that no process but `me` gives, and `me` only once.
-    pub(super) fn unique(me: Peer) -> Self {
+    pub(crate) fn unique(me: Peer) -> Self {
         static GIVEN: AtomicU64 = AtomicU64::new(0);
-        Self::UNIQUE.derive(me.0.into()).derive(GIVEN.fetch_add(1, Relaxed))
+        Self::UNIQUE.derive(global_number(me)).derive(GIVEN.fetch_add(1, Relaxed))
     }
 
-    pub(super) fn words(self) -> [u32; 2] {
+    pub(crate) fn words(self) -> [u32; 2] {
         [self.0 as u32, (self.0 >> 32) as u32]
     }
 
-    pub(super) fn from_words([low, high]: [u32; 2]) -> Self {
+    pub(crate) fn from_words([low, high]: [u32; 2]) -> Self {
         Self(u64::from(high) << 32 | u64::from(low))
     }
 

@@ -6,6 +6,7 @@ use rmpi_base::{Peer, Result};
 use rmpi_boot::Job;
 
 use super::Comm;
+use crate::dynamic::color_offset;
 use crate::engine::Engine;
 use crate::group::Group;
 use crate::info::Info;
@@ -85,11 +86,15 @@ impl Comm {
                 color(job, level).inspect(|_| info.into_iter().for_each(|info| info.set(RESOURCE_KEY, name_of(level))))
             }
         });
-        self.split(color, key)
+        let offset = if self.ties.spans_jobs() { color_offset(self.members()) } else { 0 };
+        self.split(color.map(|color| color + offset), key)
+    }
+
+    fn members(&self) -> impl Iterator<Item = Peer> {
+        self.remote_group().into_iter().chain([self.group()]).flat_map(Group::peers)
     }
 
     fn first_unshared_level(&self, job: &Job) -> Option<usize> {
-        let members = || self.remote_group().into_iter().chain([self.group()]).flat_map(Group::peers);
-        (0..LEVELS.len()).find(|&level| members().any(|peer| piece(job, level, peer) != piece(job, level, job.me)))
+        (0..LEVELS.len()).find(|&level| self.members().any(|peer| piece(job, level, peer) != piece(job, level, job.me)))
     }
 }

@@ -3,11 +3,13 @@
 //! They meet under a context that is a hash of the call's arguments. There a leader hands out a context that it has
 //! never given before, so equal calls give distinct communicators and nothing has to be remembered.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use rmpi_base::{Error, Peer, Rank, Result, Tag, bail, error};
 
 use super::{Comm, Context, Scaffold};
+use crate::dynamic::{acquaint, global_number};
 use crate::engine::Engine;
 use crate::errors::ErrhandlerSlot;
 use crate::group::Group;
@@ -32,7 +34,7 @@ impl Occasion<'_> {
             Self::Tagged(comm, tag) => Context::MEETINGS.derive(comm.context.0).derive(tag.0.into()),
             Self::Named(name) => Context::MEETINGS.derive(1).fold(name.iter().map(|&byte| byte.into())),
         };
-        let members = group.peers().map(|peer| peer.0.into());
+        let members = group.peers().map(global_number);
         Scaffold::new(occasion.derive(u64::MAX - purpose as u64).fold(members), group)
     }
 
@@ -45,18 +47,37 @@ impl Occasion<'_> {
         }
     }
 
-    /// A leader's talk with the other one. Gives the intercommunicator's context, followed by the remote members.
-    fn negotiate(self, local: &Group, other: Peer) -> Result<Vec<u32>> {
-        let me = Engine::get()?.job().me;
+    /// A leader's way to the other one.
+    fn bridge(self, local: &Group, other: Peer) -> Result<Bridge> {
         if local.contains(other) {
             bail!(Rank, "argument remote_leader: that process is in the local group, but the groups must be disjoint");
         }
-        let own: Vec<_> = Context::unique(me).words().into_iter().chain(local.peers().map(|peer| peer.0)).collect();
-        let (leaders, far) = (vec![me.min(other), me.max(other)].into(), Some(Rank((me < other).into())));
-        let mut terms = self.meet(Purpose::Leaders, &leaders)?.pass(&own, far, far)?;
-        if me < other {
+        let mut leaders = vec![Engine::get()?.job().me, other];
+        leaders.sort_by_key(|&leader| global_number(leader));
+        Ok(Bridge(self.meet(Purpose::Leaders, &leaders.into())?))
+    }
+}
+
+/// The two leaders of a future intercommunicator.
+struct Bridge(Scaffold);
+
+impl Bridge {
+    fn talk(&self, words: &[u32]) -> Result<Vec<u32>> {
+        let far = Some(Rank(1 - self.0.0.rank().0));
+        self.0.pass(words, far, far)
+    }
+
+    /// Gives the intercommunicator's context, followed by the remote members if all belong to this job.
+    fn negotiate(&self, local: &Group) -> Result<Vec<u32>> {
+        let (leaders, job) = (&self.0.0, Engine::get()?.job());
+        let is_one_job = !leaders.ties.spans_jobs() && local.peers().all(|peer| peer.index() < job.size());
+        let members = local.peers().filter(|_| is_one_job).map(|peer| peer.0);
+        let own: Vec<_> = Context::unique(job.me).words().into_iter().chain(members).collect();
+        let mut terms = self.talk(&own)?;
+        if leaders.rank() == Rank(0) {
             terms.splice(..2, own[..2].iter().copied());
         }
+        terms.truncate(if is_one_job { usize::MAX } else { 2 });
         Ok(terms)
     }
 }
@@ -69,19 +90,20 @@ fn unlike() -> Error {
 fn conclude(
     (scaffold, leader): (Scaffold, Rank),
     errhandler: ErrhandlerSlot,
-    negotiate: impl FnOnce() -> Result<Vec<u32>>,
+    bridge: impl FnOnce() -> Result<Bridge>,
 ) -> Result<Arc<Comm>> {
-    let own = if scaffold.0.rank() == leader { negotiate() } else { Ok(Vec::new()) };
+    let (local, bridge) = (scaffold.0.group(), LazyCell::new(bridge));
+    let bridge = || bridge.as_ref().map_err(Clone::clone);
+    let own = if scaffold.0.rank() == leader { bridge().and_then(|it| it.negotiate(local)) } else { Ok(Vec::new()) };
     let terms = scaffold.spread(leader, own.clone().unwrap_or_default())?;
     own?;
     let Some((&context, remote)) = terms.split_first_chunk() else {
         bail!(Arg, "the local leader, rank {leader}, was given a wrong peer communicator, remote leader or tag");
     };
-    let (local, remote) = (scaffold.0.group(), remote.iter().map(|&peer| Peer(peer)).collect::<Group>());
-    if let Some(rank) = local.peers().position(|peer| remote.contains(peer)) {
-        bail!(Group, "the groups must be disjoint, but local rank {rank} is in the remote group too");
+    if remote.is_empty() {
+        return acquaint((&scaffold, leader), errhandler, |words| bridge()?.talk(words));
     }
-    Comm::create(Context::from_words(context), local.clone(), Some(remote), errhandler)
+    Comm::between(Context::from_words(context), local, remote.iter().map(|&peer| Peer(peer)).collect(), errhandler)
 }
 
 fn leader_of(group: &Group, rank: i32, argument: &str) -> Result<Rank> {
@@ -89,6 +111,19 @@ fn leader_of(group: &Group, rank: i32, argument: &str) -> Result<Rank> {
 }
 
 impl Comm {
+    /// An intercommunicator on which both sides have agreed.
+    pub(crate) fn between(
+        context: Context,
+        local: &Group,
+        remote: Group,
+        errhandler: ErrhandlerSlot,
+    ) -> Result<Arc<Comm>> {
+        if let Some(rank) = local.peers().position(|peer| remote.contains(peer)) {
+            bail!(Group, "the groups must be disjoint, but local rank {rank} is in the remote group too");
+        }
+        Comm::create(context, local.clone(), Some(remote), errhandler)
+    }
+
     /// A communicator over `group`, which only its members call for. Concurrent calls need different tags.
     pub fn create_group(&self, group: &Group, tag: Tag) -> Result<Option<Arc<Comm>>> {
         self.require_intra()?;
@@ -111,7 +146,7 @@ impl Comm {
         conclude((Scaffold::new(self.next_context(), self.group())?, leader), self.errhandler.clone(), || {
             let (bridge, other, tag) = bridge()?;
             let other = bridge.targets.peer(leader_of(&bridge.targets, other, "remote_leader")?);
-            Occasion::Tagged(bridge, tag).negotiate(self.group(), other)
+            Occasion::Tagged(bridge, tag).bridge(self.group(), other)
         })
     }
 
@@ -127,18 +162,19 @@ impl Comm {
             return Ok(None);
         }
         let (occasion, leader) = (Occasion::Named(name), leader_of(local, leader, "local_leader")?);
-        let negotiate = || {
+        let bridge = || {
             let (remote, other) = remote()?;
-            occasion.negotiate(local, remote.peer(leader_of(remote, other, "remote_leader")?))
+            occasion.bridge(local, remote.peer(leader_of(remote, other, "remote_leader")?))
         };
-        conclude((occasion.meet(Purpose::Group, local)?, leader), errhandler, negotiate).map(Some)
+        conclude((occasion.meet(Purpose::Group, local)?, leader), errhandler, bridge).map(Some)
     }
 
     /// An intracommunicator of both sides. The side that says `high` comes second.
     pub fn merge(&self, high: bool) -> Result<Arc<Comm>> {
         let (local, remote) = (self.group(), self.require_inter()?);
         let [remote_high] = self.allreduce_values([high.into()], rmpi_datatype::Operation::Max)?;
-        let is_first = (high, local.peer(Rank(0))) < (remote_high != 0, remote.peer(Rank(0)));
+        let first_of = |group: &Group| global_number(group.peer(Rank(0)));
+        let is_first = (high, first_of(local)) < (remote_high != 0, first_of(remote));
         let (first, second) = if is_first { (local, remote) } else { (remote, local) };
         self.child(self.next_context(), first.peers().chain(second.peers()).collect(), None)
     }

@@ -19,6 +19,7 @@ pub(crate) use hints::MEMORY_KINDS;
 pub(crate) use scaffold::Scaffold;
 
 use crate::attribute::Attributes;
+use crate::dynamic::Ties;
 use crate::engine::{Engine, Lane};
 use crate::errors::ErrhandlerSlot;
 use crate::group::{Comparison, Group};
@@ -37,6 +38,7 @@ pub struct Comm {
     targets: Group,
     /// The local group of an intercommunicator.
     local: Option<Group>,
+    pub(crate) ties: Ties,
     /// How many contexts have been derived from this one by all members.
     children: AtomicU64,
     /// The hints that are true, a bit each.
@@ -96,6 +98,9 @@ impl Comm {
         let engine = Engine::get()?;
         let rank = group.rank_of(engine.job().me).ok_or_else(|| error!(Group, "this process is not in the group"))?;
         context.claim()?;
+        let ties = Ties::new(remote.iter().chain([&group]).flat_map(Group::peers));
+        // Jobs differ in their lanes, and all have the first.
+        let lane = engine.lane(if ties.spans_jobs() { 0 } else { context.lane() });
         let (targets, local) = match remote {
             Some(remote) => (remote, Some(group)),
             None => (group, None),
@@ -103,11 +108,12 @@ impl Comm {
         Ok(move |handle| {
             Arc::new(Comm {
                 context,
-                lane: engine.lane(context.lane()),
+                lane,
                 rank,
                 handle,
                 targets,
                 local,
+                ties,
                 children: AtomicU64::new(0),
                 assertions: AtomicU8::new(0),
                 topology: OnceLock::new(),

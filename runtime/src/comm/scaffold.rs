@@ -15,7 +15,7 @@ const TAG: Tag = Tag(0);
 
 /// A communicator without a handle. Its context may serve again later, because each receive names its source and
 /// every message is received before the scaffold ends.
-pub(crate) struct Scaffold(pub(super) Arc<Comm>);
+pub(crate) struct Scaffold(pub Arc<Comm>);
 
 impl Scaffold {
     pub fn new(context: Context, group: &Group) -> Result<Self> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rmpi_base::{Peer, Rank, Result, bail};
 
 use super::{Comm, Context, Scaffold};
+use crate::dynamic::global_number;
 use crate::group::Group;
 
 /// What a rank tells the others in a split: its colour, or a negative number for none, and its key.
@@ -39,7 +40,7 @@ impl Comm {
     /// This process's share of the disjoint communicators that are made under `context`, or none if `group` is empty.
     pub(crate) fn part(&self, context: Context, group: Group) -> Result<Option<Arc<Comm>>> {
         let first = (!group.is_empty()).then(|| group.peer(Rank(0)));
-        first.map(|first| self.child(context.derive(first.0.into()), group, None)).transpose()
+        first.map(|first| self.child(context.derive(global_number(first)), group, None)).transpose()
     }
 
     fn inter_part(&self, context: Context, local: Group, remote: Group) -> Result<Option<Arc<Comm>>> {

@@ -17,7 +17,6 @@ use std::time::{Duration, Instant};
 use rmpi_base::{Peer, Result, bail};
 use rmpi_boot::{Boot, Job};
 use rmpi_btl_ofi::Ofi;
-use rmpi_btl_self::Loopback;
 use rmpi_btl_sm::Sm;
 use rmpi_mca::Settings;
 use rmpi_pml_ob1::Config;
@@ -103,7 +102,7 @@ impl Engine {
         for index in 0..lanes {
             let sm = use_sm.then(|| Sm::open(&settings, node, index)).transpose()?;
             let doorbell = &node.desk(node.index()).doorbell;
-            let transports = Transports { me: job.me, doorbell, loopback: Loopback::new(job.me), sm, ofi: None };
+            let transports = Transports::new(job, doorbell, sm);
             Lane::install(index, Pml::new(transports, Config::new(&settings, job.size())), polite);
         }
         let engine = Self { boot, settings, collectives, node, lanes, needs_fabric: far_peer.is_some() };
@@ -119,7 +118,8 @@ impl Engine {
     fn open_fabric(&self) -> Result<()> {
         for lane in Lane::all() {
             let ofi = Ofi::open(&self.settings, self.boot, lane.index as usize)?;
-            lane.lock().btl().ofi = Some(Box::new(ofi));
+            let mut pml = lane.lock();
+            (pml.btl().ofi, pml.btl().uses_kernel) = (Some(Box::new(ofi)), true);
         }
         self.boot.fence(0)?;
         helper::alert();

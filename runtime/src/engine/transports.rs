@@ -1,12 +1,14 @@
 //! The transports of one lane, and the choice among them for each peer.
 
 use rmpi_base::{Peer, Result};
+use rmpi_boot::Job;
 use rmpi_btl::{
     Body, Btl, Copied, Direction, Header, Key, Lent, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake,
 };
 use rmpi_btl_ofi::Ofi;
 use rmpi_btl_self::Loopback;
 use rmpi_btl_sm::Sm;
+use rmpi_btl_socket::Sockets;
 use rmpi_shm::Doorbell;
 
 pub(crate) struct Transports {
@@ -17,14 +19,20 @@ pub(crate) struct Transports {
     pub sm: Option<Sm>,
     /// Open if any peer is left over by the others.
     pub ofi: Option<Box<Ofi>>,
+    /// Serves the peers beyond the job's `size`. Only the first lane has it.
+    pub sockets: Option<Box<Sockets>>,
+    size: usize,
+    /// Whether either of those two has been opened, so that one test passes over both.
+    pub uses_kernel: bool,
 }
 
 /// Evaluates `$call` with `$btl` bound to the transport that serves `$peer`.
 macro_rules! routed {
     ($($mut:ident)?; $self:ident, $peer:ident, $btl:ident => $call:expr) => {
-        match (&$($mut)? $self.sm, &$($mut)? $self.ofi) {
-            (Some($btl), _) if $peer != $self.me && $btl.reaches($peer) => $call,
-            (_, Some($btl)) if $peer != $self.me => $call,
+        match (&$($mut)? $self.sm, &$($mut)? $self.ofi, &$($mut)? $self.sockets) {
+            (Some($btl), ..) if $peer != $self.me && $btl.reaches($peer) => $call,
+            (.., Some($btl)) if $peer.index() >= $self.size => $call,
+            (_, Some($btl), _) if $peer != $self.me => $call,
             _ => {
                 assert!($peer == $self.me, "start-up has checked that a transport reaches each peer");
                 let $btl = &$($mut)? $self.loopback;
@@ -41,6 +49,23 @@ fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
 }
 
 impl Transports {
+    pub fn new(job: &Job, doorbell: &'static Doorbell, sm: Option<Sm>) -> Self {
+        let (me, size) = (job.me, job.size());
+        Self { me, doorbell, loopback: Loopback::new(me), sm, ofi: None, sockets: None, size, uses_kernel: false }
+    }
+
+    #[inline(never)]
+    fn poll_kernel(&mut self, sink: &mut impl Sink) -> Result<bool> {
+        let moved = self.ofi.as_mut().map_or(Ok(false), |ofi| ofi.poll(sink))?;
+        Ok(self.sockets.as_mut().map_or(Ok(false), |sockets| sockets.poll(sink))? | moved)
+    }
+
+    #[inline(never)]
+    fn flush_kernel(&mut self) -> Result<()> {
+        self.ofi.as_mut().map_or(Ok(()), |ofi| ofi.flush())?;
+        self.sockets.as_mut().map_or(Ok(()), |sockets| sockets.flush())
+    }
+
     #[cold]
     #[inline(never)]
     fn send_otherwise(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post> {
@@ -52,7 +77,7 @@ impl Transports {
 
     /// Whether the fabric serves `peer`.
     pub fn is_far(&self, peer: Peer) -> bool {
-        peer != self.me && !self.sm.as_ref().is_some_and(|sm| sm.reaches(peer))
+        peer != self.me && peer.index() < self.size && !self.sm.as_ref().is_some_and(|sm| sm.reaches(peer))
     }
 
     /// The name of the transport that serves `peer`.
@@ -60,6 +85,7 @@ impl Transports {
         match &self.sm {
             _ if peer == self.me => "self",
             Some(sm) if sm.reaches(peer) => "sm",
+            _ if peer.index() >= self.size => "socket",
             _ => "ofi",
         }
     }
@@ -104,7 +130,7 @@ impl Btl for Transports {
     #[inline]
     fn flush(&mut self) -> Result<()> {
         self.sm.as_mut().map_or(Ok(()), Sm::flush)?;
-        self.ofi.as_mut().map_or(Ok(()), |ofi| ofi.flush())
+        if self.uses_kernel { self.flush_kernel() } else { Ok(()) }
     }
 
     #[inline(always)]
@@ -113,8 +139,8 @@ impl Btl for Transports {
         if !self.loopback.is_empty() {
             moved = out_of_line(|| self.loopback.poll(sink))?;
         }
-        if let Some(ofi) = &mut self.ofi {
-            moved |= out_of_line(|| ofi.poll(sink))?;
+        if self.uses_kernel {
+            moved |= self.poll_kernel(sink)?;
         }
         if let Some(sm) = &mut self.sm {
             moved |= sm.poll(sink)?;
@@ -124,7 +150,9 @@ impl Btl for Transports {
 
     #[inline]
     fn needs_poll(&self) -> bool {
-        self.ofi.as_ref().is_some_and(|ofi| ofi.needs_poll())
+        self.uses_kernel
+            && (self.ofi.as_ref().is_some_and(|ofi| ofi.needs_poll())
+                || self.sockets.as_ref().is_some_and(|sockets| sockets.needs_poll()))
     }
 
     fn prepare_sleep(&mut self) -> Result<Wake> {
@@ -132,7 +160,8 @@ impl Btl for Transports {
         if sm == Wake::Now || self.loopback.prepare_sleep()? == Wake::Now {
             return Ok(Wake::Now);
         }
-        self.ofi.as_mut().map_or(Ok(Wake::Doorbell), |ofi| ofi.prepare_sleep())
+        let wake = self.ofi.as_mut().map_or(Ok(Wake::Doorbell), |ofi| ofi.prepare_sleep())?;
+        self.sockets.as_mut().map_or(Ok(wake), |sockets| sockets.prepare_sleep_with(wake))
     }
 
     unsafe fn expose(&mut self, peer: Peer, base: *mut u8, len: usize, access: Direction) -> Option<Region> {

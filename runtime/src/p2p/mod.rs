@@ -110,7 +110,7 @@ impl Comm {
     ) -> Result<Request> {
         let mut pml = self.lane.lock();
         let started = pml.send(peer, envelope, buffer, mode, caller, self.handle().id())?;
-        if (matches!(started, Started::Pending(_)) && caller == Caller::GoesOn) || pml.btl().ofi.is_some() {
+        if (matches!(started, Started::Pending(_)) && caller == Caller::GoesOn) || pml.btl().uses_kernel {
             self.lane.review(&pml);
         }
         Ok(match started {

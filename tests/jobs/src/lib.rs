@@ -49,6 +49,7 @@ pub fn rmpirun(ranks: usize) -> Command {
         command.env_remove(name);
     }
     command.env("RMPI_MCA_mca_base_param_files", "none").env("FI_TCP_IFACE", "lo").stdin(Stdio::null());
+    command.env("RMPI_MCA_dpm_if_include", "lo").env("RMPI_MCA_dpm_name_folder", built("test-names"));
     command.args(["--timeout", "120", "-n", &ranks.to_string()]);
     command
 }

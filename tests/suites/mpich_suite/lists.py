@@ -11,6 +11,8 @@ from pathlib import Path
 POOL_TYPES = "MPI_INT,MPI_INT:4+MPI_DOUBLE:8"
 # Other languages, MPICH's own features, and benchmarks.
 OTHER_FOLDERS = {"cxx", "f77", "f90", "f08", "impls", "ckpoint", "ft", "faults", "perf"}
+# The one setting of MPICH's that tests depend on, and its name here.
+CONNECT_TIMEOUT = ("MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT", "RMPI_MCA_dpm_connect_timeout")
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ def _read_lists(root: Path, names: list[str]) -> list[Test]:
             # `configure` replaces @NAME@ by a comment sign to switch a line off. A lone word names a folder.
             words = re.sub(r"@\w+@|#.*", "", line).split()
             if len(words) > 1:
+                words = [word.replace(*CONNECT_TIMEOUT) for word in words]
                 settings = tuple(word for word in words[2:] if not word.startswith("env=MPIR_CVAR_"))
                 tests.append(Test(str(folder), words[0], int(words[1]), settings))
     return tests

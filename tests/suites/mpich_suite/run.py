@@ -81,7 +81,8 @@ def run(test: Test, builder: Builder, options: argparse.Namespace) -> tuple[str,
     command = [str(builder.profile / "rmpirun"), "--timeout", seconds, "-n", str(test.ranks)]
     command += [word for pair in options.mca for word in ["--mca", *pair]] + shlex.split(options.flags)
     command += [f"./{test.program}", *test.values("arg")]
-    environment = {"FI_TCP_IFACE": "lo", **os.environ, **dict(pair.split("=", 1) for pair in test.values("env"))}
+    loopback = {"FI_TCP_IFACE": "lo", "RMPI_MCA_dpm_if_include": "lo"}
+    environment = {**loopback, **os.environ, **dict(pair.split("=", 1) for pair in test.values("env"))}
     environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(builder.profile), os.getenv("LD_LIBRARY_PATH")]))
     environment["RMPI_SUITE_LIBRARY"] = str((builder.profile / "libmpi_abi.so.1").resolve())
     start = time.monotonic()

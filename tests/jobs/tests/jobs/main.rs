@@ -3,6 +3,7 @@ mod abi;
 mod coll;
 mod coll_sm;
 mod comm;
+mod dynamic;
 mod io;
 mod launch;
 mod local;

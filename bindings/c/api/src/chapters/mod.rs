@@ -8,6 +8,7 @@ pub(crate) mod coll;
 pub(crate) mod comm;
 pub(crate) mod constructors;
 pub(crate) mod datatype;
+pub(crate) mod dynamic;
 pub(crate) mod environment;
 pub(crate) mod errors;
 pub(crate) mod file;

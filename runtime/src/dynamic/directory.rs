@@ -1,0 +1,185 @@
+//! The processes of other jobs that this one knows, and what their deaths mean to it.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+
+use bytemuck::{Pod, Zeroable};
+use rmpi_base::{Peer, Result, bail};
+use rmpi_boot::Job;
+use rmpi_btl_socket::{Address, Sockets, watch};
+use rmpi_pml_ob1::Config;
+
+use super::{digest, door, in_background, spawn};
+use crate::engine::{Engine, boot};
+use crate::group::Group;
+use crate::life;
+use crate::sync::lock;
+
+/// Lets a process finish a disconnection whose other side has already died.
+const GRACE: Duration = Duration::from_secs(1);
+/// Lets the launcher of a spawned job end it and report the cause, which is better than what a watcher knows.
+const SPAWNED_GRACE: Duration = Duration::from_secs(5);
+
+/// What a process tells those of other jobs about itself. A size of 0 says that it cannot take part.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Card {
+    job: u64,
+    /// How many bytes it may be sent ahead of its receives.
+    credit: u64,
+    rank: u32,
+    size: u32,
+    node: u32,
+    is_spawned: u32,
+    pub address: Address,
+}
+
+/// Another job. Each communicator that has members in it holds a reference.
+struct Partner {
+    is_watched: AtomicBool,
+}
+
+struct Directory {
+    /// By peer, less the size of this job.
+    cards: Vec<Card>,
+    partners: BTreeMap<u64, Arc<Partner>>,
+}
+
+static DIRECTORY: Mutex<Directory> = Mutex::new(Directory { cards: Vec::new(), partners: BTreeMap::new() });
+static IS_EMPTY: AtomicBool = AtomicBool::new(true);
+
+fn job() -> &'static Job {
+    boot().expect("peers exist only once the job has started").job()
+}
+
+/// The number of this job among all. Its low bits are clear, so that contexts take the same lanes in every run.
+pub(super) fn job_id() -> u64 {
+    static ID: LazyLock<u64> = LazyLock::new(|| digest(("job", job().secret)) << 2);
+    *ID
+}
+
+pub(super) fn is_empty() -> bool {
+    IS_EMPTY.load(Acquire)
+}
+
+/// The card of `peer`, unless it is a rank of this job.
+fn card_of(peer: Peer) -> Option<Card> {
+    peer.index().checked_sub(job().size()).map(|position| lock(&DIRECTORY).cards[position])
+}
+
+/// A number for `peer` that is the same in every process.
+pub(crate) fn global_number(peer: Peer) -> u64 {
+    card_of(peer).map_or_else(|| job_id().wrapping_add(peer.0.into()), |card| card.number())
+}
+
+/// What is equal for the processes that share memory: their job, and their node in it.
+pub(crate) fn node_of(peer: Peer) -> (u64, u32) {
+    card_of(peer).map_or_else(|| (job_id(), job().node_of[peer.index()]), |card| (card.job, card.node))
+}
+
+/// What makes a rank of this job differ from any rank of the other jobs of `members`, once they add theirs.
+pub(crate) fn color_offset(members: impl Iterator<Item = Peer>) -> u32 {
+    let sizes: BTreeMap<_, _> = members.filter_map(card_of).map(|card| (card.job, card.size)).collect();
+    sizes.range(..job_id()).map(|(_, size)| size).sum()
+}
+
+impl Card {
+    pub fn own(network: bool) -> Result<Self> {
+        let (engine, job) = (Engine::get()?, job());
+        Ok(Self {
+            job: job_id(),
+            credit: Config::new(engine.settings(), job.size()).credit as u64,
+            rank: job.me.0,
+            size: job.size() as u32,
+            node: job.node_of[job.me.index()],
+            is_spawned: spawn::is_spawned().into(),
+            address: door(network)?.address(),
+        })
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.rank < self.size
+    }
+
+    fn number(&self) -> u64 {
+        self.job.wrapping_add(self.rank.into())
+    }
+}
+
+/// The group of the processes with these cards, which can be sent to from now on.
+pub(super) fn introduce(cards: &[Card]) -> Result<Group> {
+    let (door, size) = (door(false)?, job().size());
+    let (mut directory, mut pml) = (lock(&DIRECTORY), Engine::get()?.lane(0).lock());
+    let mut peer_of = |card: &Card| {
+        if card.job == job_id() {
+            if card.rank as usize >= size {
+                bail!(Intern, "the other side names rank {} of this job, which has {size}", card.rank);
+            }
+            return Ok(Peer(card.rank));
+        }
+        let transports = pml.btl();
+        let sockets = match &mut transports.sockets {
+            Some(sockets) => sockets,
+            none => none.insert(Box::new(Sockets::new(door, Peer(size as u32))?)),
+        };
+        transports.uses_kernel = true;
+        let peer = sockets.introduce(card.number(), card.address)?;
+        if peer.index() == size + directory.cards.len() {
+            directory.cards.push(*card);
+            directory.partners.entry(card.job).or_insert_with(|| Arc::new(Partner { is_watched: false.into() }));
+            pml.set_credit(peer, card.credit as usize);
+            IS_EMPTY.store(false, Release);
+        }
+        Ok(peer)
+    };
+    cards.iter().map(&mut peer_of).collect()
+}
+
+/// Watches one process of each other job among `cards`. A job ends as a whole, so that tells of any failure in it.
+pub(super) fn watch_jobs(cards: &[Card]) -> Result<()> {
+    let mut jobs = BTreeMap::<_, Vec<_>>::new();
+    cards.iter().filter(|card| card.job != job_id()).for_each(|card| jobs.entry(card.job).or_default().push(card));
+    for (id, members) in jobs {
+        if lock(&DIRECTORY).partners[&id].is_watched.swap(true, Acquire) {
+            continue;
+        }
+        let card = *members[job().me.index() % members.len()];
+        let line = watch(door(false)?, &card.address);
+        in_background("rmpi-watcher", move || {
+            let outcome = match line {
+                Ok(line) => line.wait().map_err(|cause| format!("has ended without MPI_Finalize: {cause}")),
+                Err(cause) => Err(format!("cannot be reached: {cause}; see dpm_if_include")),
+            };
+            lock(&DIRECTORY).partners[&id].is_watched.store(false, Release);
+            let Err(what) = outcome else { return };
+            std::thread::sleep(if card.is_spawned == 0 { GRACE } else { SPAWNED_GRACE });
+            if life::is_active() && Arc::strong_count(&lock(&DIRECTORY).partners[&id]) > 1 {
+                life::abort(1, &format!("rank {} of a connected job {what}", card.rank));
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// The other jobs that a communicator has members in. While it exists, their failure is this job's too.
+#[derive(Default)]
+pub(crate) struct Ties(Box<[Arc<Partner>]>);
+
+impl Ties {
+    pub fn new(members: impl Iterator<Item = Peer>) -> Self {
+        if is_empty() {
+            return Self::default();
+        }
+        let jobs: std::collections::BTreeSet<_> = members.filter_map(card_of).map(|card| card.job).collect();
+        let directory = lock(&DIRECTORY);
+        Self(jobs.iter().map(|job| directory.partners[job].clone()).collect())
+    }
+
+    /// Whether the members belong to several jobs.
+    pub fn spans_jobs(&self) -> bool {
+        !self.0.is_empty()
+    }
+}
