@@ -4,7 +4,16 @@
 #include <sys/mman.h>
 
 enum { MOST = 8, BLOCKING = 0, NONBLOCKING, PERSISTENT, FORMS };
-static int out[MOST], in[MOST], ones[MOST], backwards[MOST], byte_offsets[MOST];
+
+/* coll_large.c makes the calls of the first two cases in their _c forms. */
+#ifndef LARGE
+#define WIDTH(function) function
+typedef int Count, Displacement;
+#endif
+
+static int out[MOST], in[MOST];
+static Count ones[MOST];
+static Displacement backwards[MOST], byte_offsets[MOST];
 static MPI_Datatype ints[MOST];
 
 static void reset(void) {
@@ -23,10 +32,10 @@ static void reset(void) {
     for (int form = 0; form < FORMS; form++) {                      \
         MPI_Request request = MPI_REQUEST_NULL;                     \
         reset();                                                    \
-        if (form == BLOCKING) MPI_##Name(__VA_ARGS__);              \
-        if (form == NONBLOCKING) MPI_I##name(__VA_ARGS__, &request); \
+        if (form == BLOCKING) WIDTH(MPI_##Name)(__VA_ARGS__);       \
+        if (form == NONBLOCKING) WIDTH(MPI_I##name)(__VA_ARGS__, &request); \
         if (form == PERSISTENT) {                                   \
-            MPI_##Name##_init(__VA_ARGS__, MPI_INFO_NULL, &request); \
+            WIDTH(MPI_##Name##_init)(__VA_ARGS__, MPI_INFO_NULL, &request); \
             MPI_Start(&request);                                    \
             MPI_Wait(&request, MPI_STATUS_IGNORE);                  \
             reset();                                                \
@@ -43,10 +52,13 @@ static int sum(int ranks, int i) { return 50 * ranks * (ranks - 1) + ranks * i; 
 static void every_form(void) {
     int root = size - 1, at_root = rank == root;
     /* What only the root needs is invalid elsewhere. */
-    int *root_in = at_root ? in : NULL, *root_out = at_root ? out : NULL, *root_ones = at_root ? ones : NULL;
+    int *root_in = at_root ? in : NULL, *root_out = at_root ? out : NULL;
+    Count *root_ones = at_root ? ones : NULL;
     int one = at_root ? 1 : -1;
     MPI_Datatype type = at_root ? MPI_INT : MPI_DATATYPE_NULL;
+#ifndef LARGE
     FORMS_OF(Barrier, barrier, 1, -1, WORLD)
+#endif
     FORMS_OF(Bcast, bcast, at_root ? 0 : 3, 100 * root + i, at_root ? out : in, 3, MPI_INT, root, WORLD)
     FORMS_OF(Gather, gather, at_root * size, 100 * i, out, 1, MPI_INT, root_in, one, type, root, WORLD)
     FORMS_OF(Gatherv, gatherv, at_root * size, 100 * backwards[i], out, 1, MPI_INT, root_in, root_ones, backwards, type,
@@ -73,7 +85,8 @@ static void every_form(void) {
 static void neighbours(void) {
     MPI_Comm ring;
     MPI_Cart_create(WORLD, 1, &size, (int[]){1}, 0, &ring);
-    int around[] = {(rank + size - 1) % size, (rank + 1) % size}, swapped[] = {1, 0};
+    int around[] = {(rank + size - 1) % size, (rank + 1) % size};
+    Displacement swapped[] = {1, 0};
     MPI_Aint offsets[] = {0, sizeof(int)};
     FORMS_OF(Neighbor_allgather, neighbor_allgather, 2, 100 * around[i], out, 1, MPI_INT, in, 1, MPI_INT, ring)
     FORMS_OF(Neighbor_allgatherv, neighbor_allgatherv, 2, 100 * around[1 - i], out, 1, MPI_INT, in, ones, swapped,
@@ -86,6 +99,7 @@ static void neighbours(void) {
     MPI_Comm_free(&ring);
 }
 
+#ifndef LARGE
 static void between_groups(void) {
     MPI_Comm half, inter;
     int odd = rank % 2, others = (size + odd) / 2, root = odd ? 0 : rank ? MPI_PROC_NULL : MPI_ROOT;
@@ -176,3 +190,4 @@ static void bad_arguments(void) {
 
 CASES(CASE(every_form), CASE(neighbours), CASE(between_groups), CASE(persistent_in_any_order), CASE(from_bottom),
       CASE(far_displacements), CASE(bad_arguments))
+#endif

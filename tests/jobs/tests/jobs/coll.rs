@@ -15,6 +15,13 @@ fn every_collective_works_in_every_form() {
 }
 
 #[test]
+fn every_collective_works_with_large_counts() {
+    for which in ["every_form", "neighbours"] {
+        succeed(&mut case("coll_large", which, 3, &[]));
+    }
+}
+
+#[test]
 fn unusual_arguments_work_and_bad_ones_are_refused() {
     for which in ["persistent_in_any_order", "from_bottom", "far_displacements", "bad_arguments"] {
         succeed(&mut case("coll", which, 3, &[]));

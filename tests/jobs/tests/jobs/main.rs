@@ -3,6 +3,7 @@ mod abi;
 mod coll;
 mod coll_sm;
 mod comm;
+mod coverage;
 mod dynamic;
 mod io;
 mod launch;
