@@ -16,6 +16,7 @@ use std::sync::{Mutex, mpsc};
 use std::{fs, io, thread};
 
 use rmpi_base::{Error, Result, error};
+use rmpi_boot::with_signals_blocked;
 use rmpi_btl_socket::Door;
 use rmpi_mca::{List, Param};
 
@@ -27,7 +28,7 @@ pub use ports::{close_port, open_port};
 pub(crate) use spawn::meet_parent;
 pub use spawn::{Spawned, parent};
 
-use crate::engine::{Engine, wait_until, with_signals_blocked};
+use crate::engine::{Engine, wait_until};
 use crate::sync::lock;
 
 pub(crate) static CONNECT_TIMEOUT: Param<u64> = Param::new(

@@ -49,6 +49,7 @@ pub static METERS: &[Meter] = {
         meter("btl_self_bytes_sent", Aggregate, "Bytes of messages sent to this process itself.", || sent("self")),
         meter("btl_sm_bytes_sent", Aggregate, "Bytes of messages sent through shared memory.", || sent("sm")),
         meter("btl_ofi_bytes_sent", Aggregate, "Bytes of messages sent through libfabric.", || sent("ofi")),
+        meter("btl_socket_bytes_sent", Aggregate, "Bytes of messages sent to other jobs.", || sent("socket")),
         meter("io_read_calls", Counter, "System calls that read a file.", || READ_CALLS.load(Relaxed)),
         meter("io_write_calls", Counter, "System calls that wrote a file.", || WRITE_CALLS.load(Relaxed)),
     ]

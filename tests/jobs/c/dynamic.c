@@ -40,7 +40,7 @@ static int size_of(MPI_Comm comm) {
     return count;
 }
 
-/* Messages between all pairs, collectives, a window and derived communicators, on `count` processes. */
+/* Messages between all pairs, collectives, a window, a file and derived communicators, on `count` processes. */
 static void exercise(MPI_Comm all, int count) {
     int me, sum, *out = calloc(LONG_MESSAGE, sizeof(int)), *in = calloc(LONG_MESSAGE, sizeof(int));
     MPI_Comm_rank(all, &me);
@@ -83,6 +83,17 @@ static void exercise(MPI_Comm all, int count) {
     MPI_Win_fence(0, win);
     CHECK(*cell == count * (count - 1) / 2);
     MPI_Win_free(&win);
+
+    char name[4200];
+    int first = getpid();
+    MPI_File file;
+    MPI_Bcast(&first, 1, MPI_INT, 0, all);
+    snprintf(name, sizeof name, "%s.%d", own_path(), first);
+    CHECK(!MPI_File_open(all, name, MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, NO_INFO, &file));
+    CHECK(!MPI_File_write_ordered(file, &me, 1, MPI_INT, MPI_STATUS_IGNORE));
+    MPI_Barrier(all);
+    CHECK(!MPI_File_read_at_all(file, 0, in, count, MPI_INT, MPI_STATUS_IGNORE) && !MPI_File_close(&file));
+    for (int i = 0; i < count; i++) CHECK(in[i] == i);
     MPI_Group_free(&group);
     MPI_Comm_free(&near);
     MPI_Comm_free(&again);
@@ -132,6 +143,17 @@ static void strangers(void) {
     if (rank == 0) MPI_Intercomm_merge(is_child ? inter : spawn("strangers", 1, SELF), is_child, &side);
     MPI_Intercomm_create(side, 0, WORLD, 1 - rank, 7, &inter);
     merge_and_exercise(inter, 3);
+}
+
+/* The remote shell of the test gives each host its name in HOSTNAME. */
+static void elsewhere(void) {
+    MPI_Comm inter;
+    MPI_Comm_get_parent(&inter);
+    if (inter == MPI_COMM_NULL) {
+        MPI_Info info = info_of("host", "alpha,beta");
+        MPI_Comm_spawn(own_path(), (char *[]){"elsewhere", NULL}, 2, info, 0, WORLD, &inter, MPI_ERRCODES_IGNORE);
+    } else CHECK(!strcmp(getenv("HOSTNAME"), rank ? "beta" : "alpha"));
+    merge_and_exercise(inter, 4);
 }
 
 static void hints(void) {
@@ -316,4 +338,4 @@ static void last_words(void) {
 CASES(CASE(generations), CASE(grandchild), CASE(strangers), CASE(hints), CASE(report), CASE(refusals), CASE(server),
       CASE(client), CASE(waiting_client), CASE(dying_server), CASE(dead_name), CASE(parting_server),
       CASE(parting_client), CASE(failing_child), CASE(waiting_parent), CASE(late_child), CASE(early_parent),
-      CASE(orphan), CASE(killed_parent), CASE(join), CASE(last_words))
+      CASE(orphan), CASE(killed_parent), CASE(join), CASE(last_words), CASE(elsewhere))

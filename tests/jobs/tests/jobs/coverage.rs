@@ -26,6 +26,8 @@ fn every_function_is_exported_with_its_twin_and_called_by_a_test() {
     }
     let sources = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/c")).unwrap();
     let sources = sources.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    // The programs of the other ABIs need those ABIs' headers.
+    let sources = sources.filter(|source| !source.starts_with("abi"));
     let programs = sources.filter_map(|source| source.strip_suffix(".c").map(program));
     let called = programs.flat_map(|program| symbols(&program, "--undefined-only")).collect();
     let untested = Vec::from_iter(functions.difference(&called));

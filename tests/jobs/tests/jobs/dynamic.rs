@@ -40,6 +40,12 @@ fn processes_that_never_met_are_joined() {
 }
 
 #[test]
+fn children_run_on_other_hosts() {
+    let shell = concat!(env!("CARGO_MANIFEST_DIR"), "/../../launcher/tests/launcher/stub-ssh");
+    succeed(&mut case("dynamic", "elsewhere", 2, &[("plm_ssh_agent", shell), BY_TCP]));
+}
+
+#[test]
 fn info_keys_and_arguments_reach_the_children() {
     succeed(&mut case("dynamic", "hints", 2, &[]));
 }
