@@ -148,7 +148,8 @@ pub(super) fn start(plan: &[(u32, Program)]) -> Result<OwnedFd> {
     let (engine, door) = (Engine::get()?, door(false)?);
     let port = new_port(plan.iter().any(|(_, program)| program.may_leave_host()))?;
     let mut command = command_line(&plan);
-    command.env(SPAWN_VARIABLE, "1").env(PARENT_VARIABLE, format!("{}:{port}", spawn::family()));
+    let size = plan.iter().fold(0, |size, (count, _)| count.saturating_add(size));
+    command.env(SPAWN_VARIABLE, "1").env(PARENT_VARIABLE, spawn::bequest(engine.job(), size, &port));
     let stage = Arc::new(Mutex::new(Stage::Starting));
     let seen = stage.clone();
     // The launcher is signalled when the thread that started it ends, so this one lives as long.

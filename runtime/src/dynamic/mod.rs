@@ -26,7 +26,7 @@ pub(crate) use meeting::acquaint;
 pub use names::{lookup_name, publish_name, unpublish_name};
 pub use ports::{close_port, open_port};
 pub(crate) use spawn::meet_parent;
-pub use spawn::{Spawned, parent};
+pub use spawn::{Spawned, parent, universe_size};
 
 use crate::engine::{Engine, wait_until};
 use crate::sync::lock;

@@ -4,7 +4,8 @@ use std::env;
 use std::sync::{Arc, OnceLock, Weak};
 
 use rmpi_base::Result;
-use rmpi_boot::PARENT_VARIABLE;
+use rmpi_boot::{Job, PARENT_VARIABLE};
+use rmpi_btl_socket::Address;
 
 use super::directory::job_id;
 use super::launch::{self, Program};
@@ -24,13 +25,21 @@ pub struct Spawned {
     pub comm: Result<Arc<Comm>>,
 }
 
-/// The family and the parent's port, if this job was spawned. A program that a rank runs only inherits the variable.
-fn lineage() -> Option<&'static (u64, String)> {
-    static LINEAGE: OnceLock<Option<(u64, String)>> = OnceLock::new();
+/// What a spawned job is told by its parent.
+struct Lineage {
+    family: u64,
+    universe: u32,
+    port: String,
+}
+
+/// `None` unless this job was spawned. A program that a rank runs only inherits the variable.
+fn lineage() -> Option<&'static Lineage> {
+    static LINEAGE: OnceLock<Option<Lineage>> = OnceLock::new();
     let read = || {
         let value = env::var(PARENT_VARIABLE).ok().filter(|_| boot().is_ok_and(|boot| !boot.speaks_for_job()))?;
-        let (family, port) = value.split_once(':')?;
-        Some((family.parse().ok()?, port.to_owned()))
+        let mut fields = value.split(':');
+        let (family, universe) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+        Some(Lineage { family, universe, port: fields.next()?.into() })
     };
     LINEAGE.get_or_init(read).as_ref()
 }
@@ -41,12 +50,22 @@ pub(super) fn is_spawned() -> bool {
 
 /// What a job shares with all that it spawns, and they in turn.
 pub(super) fn family() -> u64 {
-    lineage().map_or_else(job_id, |lineage| lineage.0)
+    lineage().map_or_else(job_id, |lineage| lineage.family)
+}
+
+/// `MPI_UNIVERSE_SIZE`, which a spawned job inherits.
+pub fn universe_size(job: &Job) -> u32 {
+    job.universe.max(lineage().map_or(0, |lineage| lineage.universe))
+}
+
+/// The [`Lineage`] of a job of `size` ranks that this `job` spawns. Its universe holds at least the two of them.
+pub(super) fn bequest(job: &Job, size: u32, port: &Address) -> String {
+    format!("{}:{}:{port}", family(), universe_size(job).max(size.saturating_add(job.size() as u32)))
 }
 
 /// Connects the world to the group that has spawned it, if one has.
 pub(crate) fn meet_parent() -> Result<()> {
-    let Some((_, port)) = lineage() else { return Ok(()) };
+    let Some(Lineage { port, .. }) = lineage() else { return Ok(()) };
     let world = Comm::WORLD.get()?;
     let comm = world.meet_over(world.gather_round(0)?, || call(port, None));
     let comm = comm.map_err(|failure| failure.context("cannot join the job that spawned this one"))?;

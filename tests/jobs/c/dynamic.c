@@ -180,6 +180,8 @@ static void report(void) {
     MPI_Comm_get_name(comm, name, &flag);
     MPI_Comm_get_attr(WORLD, MPI_APPNUM, &app, &flag);
     CHECK(!strcmp(name, "MPI_COMM_PARENT") && flag && *app == (rank > 0));
+    MPI_Comm_get_attr(WORLD, MPI_UNIVERSE_SIZE, &app, &flag);
+    CHECK(flag && *app >= 5);
     if (rank == 0) CHECK(!strcmp(getcwd(folder, sizeof folder), "/usr") && !getenv("GIVEN"));
     else CHECK(!strcmp(getenv("GIVEN"), "a=b c"));
     MPI_Info environment;

@@ -80,6 +80,9 @@ def run(test: Test, builder: Builder, options: argparse.Namespace) -> tuple[str,
     seconds = str(options.timeout or next(iter(test.values("timeLimit")), DEFAULT_SECONDS))
     command = [str(builder.profile / "rmpirun"), "--timeout", seconds, "-n", str(test.ranks)]
     command += [word for pair in options.mca for word in ["--mca", *pair]] + shlex.split(options.flags)
+    if "spawn" in test.folder:
+        # These tests do nothing unless the universe is larger than the job.
+        command += ["--host", "localhost:64"]
     command += [f"./{test.program}", *test.values("arg")]
     loopback = {"FI_TCP_IFACE": "lo", "RMPI_MCA_dpm_if_include": "lo"}
     environment = {**loopback, **os.environ, **dict(pair.split("=", 1) for pair in test.values("env"))}

@@ -63,7 +63,7 @@ impl Cached for Comm {
             (A::HOST, A::PROC_NULL),
             (A::WTIME_IS_GLOBAL, 0),
             (A::APPNUM, job.app as i32),
-            (A::UNIVERSE_SIZE, job.universe as i32),
+            (A::UNIVERSE_SIZE, rmpi_runtime::dynamic::universe_size(job) as i32),
             (A::LASTUSEDCODE, Code::last_added_class().map_or(A::ERR_LASTCODE, codes::write::<A>)),
         ];
         Ok(values.iter().zip(&CELLS).find(|(entry, _)| entry.0 == key).map(|(&(_, value), cell)| {
