@@ -1,4 +1,6 @@
-//! `rmpicc` and `rmpicxx`: a compiler, with the flags that find `mpi.h` and the library.
+//! `rmpicc`, `rmpicxx` and `rmpifort`: a compiler, with the flags that find the header and the library.
+
+mod fortran;
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -37,6 +39,15 @@ pub const CXX: Language = Language {
     compiler: "c++",
     flag: "-cxx=",
     variables: ["RMPI_CXX", "OMPI_CXX", "MPICH_CXX"],
+};
+
+/// `rmpifort`.
+pub const FORTRAN: Language = Language {
+    wrapper: "rmpifort",
+    name: "Fortran",
+    compiler: "gfortran",
+    flag: "-fc=",
+    variables: ["RMPI_FC", "OMPI_FC", "MPICH_FC"],
 };
 
 /// Where an ABI's header and library lie, below the folders of the standard ABI's.
@@ -118,7 +129,19 @@ fn wrap(language: &Language) -> Result<()> {
         bail!(Arg, "the ABI {abi:?} (--abi or RMPI_ABI) is none of standard, mpich and openmpi");
     };
     let (include, lib) = folders(abi)?;
-    let (compile, link) = (vec![prefixed("-I", &include)], link_flags(&lib, abi));
+    let (mut compile, mut link) = (vec![prefixed("-I", &include)], link_flags(&lib, abi));
+    if language.name == FORTRAN.name {
+        if abi.name != ABIS[0].name {
+            bail!(
+                Arg,
+                "Fortran programs are compiled only for the standard ABI, not for {} (--abi or RMPI_ABI)",
+                abi.name
+            );
+        }
+        let [more, first] = fortran::flags(&compiler, &include, &lib)?;
+        compile.extend(more);
+        link.splice(..0, first);
+    }
     let command = |links: bool| [&compiler[..], &compile, &arguments, if links { &link } else { &[] }].concat();
     let may_link = !arguments.iter().any(|argument| NO_LINKING.iter().any(|flag| argument == flag));
 

@@ -7,7 +7,10 @@ impl Table {
     /// The exported functions for the ABI type `abi`, in a module that defines the type `RawHandle`. A file handle is
     /// a pointer in every ABI.
     pub fn exports(&self, abi: &str) -> String {
-        let mut code = String::new();
+        let mut code = format!(
+            "#[unsafe(export_name = \"rmpi_fortran_support_1\")]\n\
+             static FORTRAN: rmpi_c::fortran::Support = rmpi_c::fortran::support::<{abi}>();\n"
+        );
         for chapter in &self.chapters {
             for function in &chapter.functions {
                 let entry = format!("rmpi_c::entry::{}::{}::<{abi}>", chapter.name, function.name);

@@ -1,1 +1,1 @@
-"""Downloads, builds and runs the C tests of MPICH."""
+"""Downloads, builds and runs the C and Fortran tests of MPICH."""

@@ -38,9 +38,9 @@ class Builder:
     def __init__(self, suite: Path, cache: Path, profile: Path) -> None:
         header = (profile / "include/mpi.h").read_text()
         self.suite, self.profile = suite, profile
-        self.output = cache / f"build-{_digest(*re.findall(r'(?m)^(?:#define|typedef) .*', header), *DEFINITIONS)}"
+        self.output = cache / f"build-{digest(*re.findall(r'(?m)^(?:#define|typedef) .*', header), *DEFINITIONS)}"
         # The support code mentions functions that a test may not need, so it follows the prototypes too.
-        self.support = self.output / f"support-{_digest(header)}"
+        self.support = self.output / f"support-{digest(header)}"
         self.support_flags = ["-c", "-ffunction-sections", "-fdata-sections"]
         if "MPI_Win_free_keyval" not in header:
             self.support_flags.append("-UHAVE_MPI_WIN_CREATE")
@@ -53,9 +53,12 @@ class Builder:
         started = [word for word in sorted(quoted - {name}) if (self.suite / folder / f"{word}.c").exists()]
         return [self._program(folder, each) for each in [name, *(started if "spawn" in folder else [])]]
 
-    def _recipe(self, folder: str, name: str) -> tuple[list[Path], list[str]]:
+    def _variables(self, folder: str) -> dict[str, str]:
         makefile = _text(self.suite / folder / "Makefile.am").replace("\\\n", " ")
-        variables = dict(re.findall(r"(?m)^(\w+)[ \t]*=(.*)", makefile))
+        return dict(re.findall(r"(?m)^(\w+)[ \t]*=(.*)", makefile))
+
+    def _recipe(self, folder: str, name: str) -> tuple[list[Path], list[str]]:
+        variables = self._variables(folder)
         sources = variables.get(f"{name}_SOURCES", f"{name}.c").split()
         flags = [flag for flag in variables.get(f"{name}_CPPFLAGS", "").split() if flag.startswith("-D")]
         return [self.suite / folder / source for source in sources if source.endswith(".c")], flags
@@ -107,5 +110,5 @@ def _text(file: Path) -> str:
     return file.read_text(errors="replace")
 
 
-def _digest(*parts: str) -> str:
+def digest(*parts: str) -> str:
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:12]

@@ -9,10 +9,12 @@ from pathlib import Path
 
 # What the suite's `configure` would choose for the datatype pool.
 POOL_TYPES = "MPI_INT,MPI_INT:4+MPI_DOUBLE:8"
-# Other languages, MPICH's own features, and benchmarks.
-OTHER_FOLDERS = {"cxx", "f77", "f90", "f08", "impls", "ckpoint", "ft", "faults", "perf"}
 # The one setting of MPICH's that tests depend on, and its name here.
 CONNECT_TIMEOUT = ("MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT", "RMPI_MCA_dpm_connect_timeout")
+# C++, MPICH's own features, and benchmarks.
+OTHER_FOLDERS = {"cxx", "impls", "ckpoint", "ft", "faults", "perf"}
+# Lines that `configure` writes when the compiler has Cray pointers.
+CONFIGURED = {"@ALLOCMEMF@": "allocmemf 1", "@ALLOCMEMFC@": "allocmemf90 1"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def _read_lists(root: Path, names: list[str]) -> list[Test]:
             continue
         for line in _content(file):
             # `configure` replaces @NAME@ by a comment sign to switch a line off. A lone word names a folder.
-            words = re.sub(r"@\w+@|#.*", "", line).split()
+            words = re.sub(r"@\w+@|#.*", "", CONFIGURED.get(line, line)).split()
             if len(words) > 1:
                 words = [word.replace(*CONNECT_TIMEOUT) for word in words]
                 settings = tuple(word for word in words[2:] if not word.startswith("env=MPIR_CVAR_"))

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from . import lists, source
 from .build import Builder, BuildError
+from .fortran import FortranBuilder
 from .lists import Test
 
 PROJECT = Path(__file__).resolve().parents[3]
@@ -24,7 +25,7 @@ OUTCOMES = ["passed", "failed", "excluded", "too big"]
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="tests/suites/mpich", description="Runs MPICH's C tests on rmpi.")
+    parser = argparse.ArgumentParser(prog="tests/suites/mpich", description="Runs MPICH's C and Fortran tests on rmpi.")
     add = parser.add_argument
     add("tests", nargs="*", metavar="TEST", help="a folder, a program or a pattern: attr, errors/coll, 'coll/red*'")
     add("--profile", type=Path, default=PROJECT / "target/release", help="rmpi's build folder (target/release)")
@@ -118,7 +119,7 @@ def main() -> int:
             sys.exit(f"no test matches '{pattern}'; the folders are {' '.join(sorted({t.folder for t in tests}))}")
     tests = [test for test in tests if any(_matches(test, pattern) for pattern in options.tests or ["*"])]
 
-    builder = Builder(suite, cache, profile)
+    builder = FortranBuilder(suite, cache, profile)
     totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
     pool = ThreadPoolExecutor(options.jobs)
     try:

@@ -72,6 +72,16 @@ def stack(bench: Bench) -> Path:
     return packages.conda(bench.cache, bench.abi, *builds, "petsc=*=real_*")
 
 
+def fortran(bench: Bench) -> str:
+    root, program = stack(bench), bench.scratch / "header"
+    source = Path(__file__).resolve().parents[2] / "jobs/fortran/header.f"
+    libraries = ["-lmpifort"] if bench.abi == "mpich" else ["-lmpi_usempif08", "-lmpi_mpifh"]
+    link = [f"-L{root}/lib", f"-Wl,-rpath,{root}/lib,--allow-shlib-undefined,--unresolved-symbols=ignore-all"]
+    command("gfortran", f"-I{root}/include", source, *link, "-Wl,--no-as-needed", *libraries, "-o", program)
+    bench.job(2, program)
+    return "mpif.h"
+
+
 def hdf5(bench: Bench) -> str:
     output = bench.job(2, stack(bench) / "bin/h5perf", "-A", "mpiio,phdf5", "-C", "-p", "2", "-P", "2")
     expect("IO API = (MPIO|PHDF5)", output, 2)

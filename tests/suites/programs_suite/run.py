@@ -24,6 +24,7 @@ PROGRAMS: list[tuple[str, list[str], Callable[[Bench], str]]] = [
     ("osu", ["mpich"], entries.osu),
     ("lammps", ["openmpi"], entries.lammps),
     ("scalapack", VENDORS, entries.scalapack),
+    ("fortran", VENDORS, entries.fortran),
     ("hdf5", VENDORS, entries.hdf5),
     ("h5py", VENDORS, entries.h5py),
     ("petsc", VENDORS, entries.petsc),

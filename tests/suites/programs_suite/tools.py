@@ -1,4 +1,4 @@
-"""Build systems, each of which must find an installed rmpi from PATH alone, and build a C and a C++ program."""
+"""Build systems, each of which must find an installed rmpi from PATH alone, and build a program in each language."""
 
 import os
 from pathlib import Path
@@ -17,25 +17,40 @@ int main(void) {
     return MPI_Finalize();
 }
 """
+FORTRAN = """use mpi_f08
+integer :: size
+call MPI_Init()
+call MPI_Comm_size(MPI_COMM_WORLD, size)
+if (MPI_COMM_WORLD /= MPI_COMM_NULL) print '(a, i0)', 'one of ', size
+call MPI_Finalize()
+end
+"""
 FILES = {
+    "main.f90": FORTRAN,
     "main.c": SOURCE,
     "main.cc": SOURCE,
     "CMakeLists.txt": """cmake_minimum_required(VERSION 3.20)
-        project(finds C CXX)
+        project(finds C CXX Fortran)
         find_package(MPI 5.0 REQUIRED)
         add_executable(in_c main.c)
         add_executable(in_cxx main.cc)
         target_link_libraries(in_c MPI::MPI_C)
         target_link_libraries(in_cxx MPI::MPI_CXX)
+        if(MPI_Fortran_HAVE_F77_HEADER AND MPI_Fortran_HAVE_F90_MODULE AND MPI_Fortran_HAVE_F08_MODULE)
+            add_executable(in_fortran main.f90)
+            target_link_libraries(in_fortran MPI::MPI_Fortran)
+        endif()
     """,
-    "meson.build": """project('finds', 'c', 'cpp')
+    "meson.build": """project('finds', 'c', 'cpp', 'fortran')
         executable('in_c', 'main.c', dependencies: dependency('mpi', language: 'c'))
         executable('in_cxx', 'main.cc', dependencies: dependency('mpi', language: 'cpp'))
+        executable('in_fortran', 'main.f90', dependencies: dependency('mpi', language: 'fortran'))
     """,
     "configure.ac": """AC_INIT([finds], [1])
         AX_PROG_CC_MPI([true])
         AX_PROG_CXX_MPI([true])
-        $CC ../main.c -o in_c && $CXX ../main.cc -o in_cxx || exit 1
+        AX_PROG_FC_MPI([true])
+        $CC ../main.c -o in_c && $CXX ../main.cc -o in_cxx && $FC ../main.f90 -o in_fortran || exit 1
     """,
 }
 COMMANDS = {
@@ -43,13 +58,14 @@ COMMANDS = {
     "meson": "meson setup . .. && ninja",
     "autoconf": '(cd .. && aclocal -I "$MACROS" && autoconf) && ../configure',
     "pkg-config": "cc ../main.c $(pkg-config --cflags --libs mpi-c) -o in_c"
-    " && c++ ../main.cc $(pkg-config --cflags --libs mpi-cxx) -o in_cxx",
+    " && c++ ../main.cc $(pkg-config --cflags --libs mpi-cxx) -o in_cxx"
+    " && gfortran ../main.f90 $(pkg-config --cflags --libs mpi-fort) -o in_fortran",
 }
 
 
 def build_with(tool: str, bench: Bench) -> str:
     prefix, build = bench.scratch / "prefix", bench.scratch / "build"
-    command(INSTALL.with_name("setup"), *["autoconf", "automake"] * (tool == "autoconf"))
+    command(INSTALL.with_name("setup"), "gfortran", *["autoconf", "automake"] * (tool == "autoconf"))
     command(INSTALL, prefix, bench.profile)
     for name, text in FILES.items():
         (bench.scratch / name).write_text(text)
@@ -64,4 +80,6 @@ def build_with(tool: str, bench: Bench) -> str:
     for program in ["in_c", "in_cxx"]:
         expect("^one of 2$", bench.job(2, build / program), 2)
         expect(str(prefix / "lib/libmpi_abi.so.1"), command("ldd", build / program))
-    return "C and C++"
+    expect("^one of 2$", bench.job(2, build / "in_fortran"), 2)
+    expect(str(prefix / "lib/librmpi_fortran.so.1"), command("ldd", build / "in_fortran"))
+    return "C, C++ and Fortran"

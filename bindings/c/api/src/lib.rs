@@ -53,6 +53,7 @@ pub mod abi;
 pub mod call;
 mod chapters;
 pub mod convert;
+pub mod fortran;
 pub mod vendor;
 
 /// One function for each MPI procedure, which takes integers widened and handles as `usize`.

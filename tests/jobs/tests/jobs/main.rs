@@ -5,6 +5,7 @@ mod coll_sm;
 mod comm;
 mod coverage;
 mod dynamic;
+mod fortran;
 mod io;
 mod launch;
 mod local;

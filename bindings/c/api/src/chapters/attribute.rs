@@ -14,6 +14,7 @@ use rmpi_runtime::name::Name;
 
 use crate::abi::{Abi, Kind};
 use crate::convert::{Address, codes};
+use crate::fortran;
 
 /// An object with attributes and a name.
 pub(crate) trait Cached: Object {
@@ -92,6 +93,10 @@ pub(crate) fn create_keyval<A: Abi, T: Cached>(
     state: Address,
 ) -> Result<Handle<Keyval>> {
     let state = state.expose_provenance();
+    if let Some(caller) = fortran::caller() {
+        let copy = fortran::copier::<A>(caller, T::KIND, copy, state);
+        return Keyval::create(T::OWNER, copy, fortran::deleter::<A>(caller, T::KIND, delete, state));
+    }
     Keyval::create(T::OWNER, copier::<A>(T::KIND, copy, state), deleter::<A>(T::KIND, delete, state))
 }
 
@@ -126,13 +131,20 @@ pub(crate) fn free_keyval<T: Cached>(key: Handle<Keyval>) -> Result<()> {
 }
 
 pub(crate) fn set_attr<T: Cached>(object: Handle<T>, key: Handle<Keyval>, value: Address) -> Result<()> {
-    object.get()?.attributes().set(T::OWNER, object.id(), key, Value::Pointer(value.expose_provenance()))
+    let value = value.expose_provenance();
+    let value = fortran::caller().map_or(Value::Pointer(value), |caller| fortran::value(caller, value as isize));
+    object.get()?.attributes().set(T::OWNER, object.id(), key, value)
 }
 
 pub(crate) fn get_attr<A: Abi, T: Cached>(object: &T, key: i32) -> Result<(Option<Address>, bool)> {
+    let is_fortran = fortran::caller().is_some();
+    let read = |stored: Stored| if is_fortran { stored.integer() as Address } else { stored.pointer as Address };
     let value = match read_keyval::<A>(key) {
-        Ok(key) => object.attributes().get(T::OWNER, key)?.map(|stored| stored.pointer as Address),
-        Err(unknown) => Some(object.predefined_attribute::<A>(key)?.ok_or(unknown)?),
+        Ok(key) => object.attributes().get(T::OWNER, key)?.map(read),
+        Err(unknown) => {
+            let pointer = object.predefined_attribute::<A>(key)?.ok_or(unknown)?;
+            Some(if is_fortran { fortran::predefined::<A>(key, pointer) as Address } else { pointer })
+        }
     };
     Ok((value, value.is_some()))
 }

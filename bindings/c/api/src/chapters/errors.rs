@@ -11,7 +11,8 @@ use rmpi_runtime::handle::Handle;
 
 use crate::abi::Abi;
 use crate::call::{Failure, Route, Routed, SELF_HAS_CHOSEN};
-use crate::convert::{Address, codes, memory};
+use crate::convert::{Address, codes};
+use crate::fortran;
 
 /// The text of a class that the runtime never raises.
 fn other_class<A: Abi>(code: i32) -> Option<&'static str> {
@@ -37,9 +38,10 @@ pub(crate) fn create_errhandler<A: Abi, T: Routed>(function: Address) -> Result<
     // SAFETY: the program passes a function of this type, and it is not null.
     let function =
         unsafe { std::mem::transmute::<*mut c_void, unsafe extern "C" fn(Address, *mut i32, ...)>(function) };
+    let caller = fortran::caller();
     let call = move |id, mut code| {
         // SAFETY: these are the arguments that the standard gives the callback.
-        memory::with_handle::<A>(T::KIND, id, |object| unsafe { function(object, &mut code) });
+        fortran::with_handle::<A>(caller, T::KIND, id, |object| unsafe { function(object, &mut code) });
         code
     };
     Errhandler::create(T::OWNER, Box::new(call))

@@ -10,18 +10,20 @@ use rmpi_runtime::handle::Handle;
 use rmpi_runtime::op::Op;
 
 use crate::abi::{Abi, Kind};
-use crate::convert::{Address, memory};
+use crate::convert::Address;
+use crate::fortran;
 
 type Callback = unsafe extern "C" fn(*const u8, *mut u8, Address, Address);
 
 pub(crate) fn op_create<A: Abi>(large: bool, function: Address, commutative: bool) -> Result<Handle<Op>> {
     // SAFETY: the program passes a function of this type, and it is not null.
     let function = unsafe { std::mem::transmute::<*mut c_void, Callback>(function) };
+    let caller = fortran::caller();
     let call = move |input, inout, count: usize, datatype| {
         let (mut wide, mut narrow) = (count as i64, count as i32);
         let count = if large { (&raw mut wide).cast() } else { (&raw mut narrow).cast() };
         // SAFETY: these are the arguments that the standard gives the callback.
-        memory::with_handle::<A>(Kind::Datatype, datatype, |datatype| unsafe {
+        fortran::with_handle::<A>(caller, Kind::Datatype, datatype, |datatype| unsafe {
             function(input, inout, count, datatype)
         });
     };
