@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SONAMES = {"standard": "libmpi_abi.so.1", "mpich": "libmpi.so.12", "openmpi": "libmpi.so.40"}
+LOOPBACK = {"FI_TCP_IFACE": "lo", "RMPI_MCA_dpm_if_include": "lo"}
 Word = str | Path
 
 
@@ -57,7 +58,7 @@ class Bench:
     def job(self, ranks: int, *words: Word, **variables: str) -> str:
         """The output of a job that must succeed, with every rank on rmpi's library and on no other MPI."""
         log = self.scratch / "loader"
-        variables = {"FI_TCP_IFACE": "lo", "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(log), **variables}
+        variables = {**LOOPBACK, "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(log), **variables}
         exports = [word for name, value in variables.items() for word in ["-x", f"{name}={value}"]]
         output = command(self.profile / "rmpirun", *self.flags, *exports, "-n", str(ranks), *words, cwd=self.scratch)
         on_rmpi = 0

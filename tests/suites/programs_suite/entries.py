@@ -12,8 +12,8 @@ OSU = {
     2: ["latency", "bw", "bibw", "put_latency", "get_bw", "acc_latency", "fop_latency"],
     3: ["allreduce", "bcast", "alltoall", "allgatherv", "reduce_scatter", "iallreduce", "ibcast"],
 }
-# These have no flag that makes them check their data.
-OSU_UNCHECKED = ["put_latency", "get_bw"]
+# The first two cannot check their data, and the last fails its own check on MVAPICH too.
+OSU_UNCHECKED = ["put_latency", "get_bw", "fop_latency"]
 
 
 def netpipe(bench: Bench) -> str:

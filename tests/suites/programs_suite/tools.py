@@ -79,7 +79,7 @@ def build_with(tool: str, bench: Bench) -> str:
     command("sh", "-c", COMMANDS[tool], cwd=build, **variables)
     for program in ["in_c", "in_cxx"]:
         expect("^one of 2$", bench.job(2, build / program), 2)
-        expect(str(prefix / "lib/libmpi_abi.so.1"), command("ldd", build / program))
+        expect(f"libmpi_abi.so.1 => {prefix}/", command("ldd", build / program))
     expect("^one of 2$", bench.job(2, build / "in_fortran"), 2)
-    expect(str(prefix / "lib/librmpi_fortran.so.1"), command("ldd", build / "in_fortran"))
+    expect(f"librmpi_fortran.so.1 => {prefix}/", command("ldd", build / "in_fortran"))
     return "C, C++ and Fortran"

@@ -122,8 +122,8 @@ pub unsafe extern "C" fn la_objsearch(wanted: *const c_char, _cookie: usize, _st
         None => None,
         Some(_) if name.len() == path.len() => ours(name),
         // Programs try several paths to learn which MPI is installed, so a missing file stays missing.
-        // SAFETY: as above.
         Some(_) => {
+            // SAFETY: as above.
             unsafe { kernel::File::open(wanted) }.and_then(|file| ours(name).or_else(|| ours_behind_links(&file)))
         }
     };
