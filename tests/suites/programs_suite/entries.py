@@ -76,8 +76,8 @@ def fortran(bench: Bench) -> str:
     root, program = stack(bench), bench.scratch / "header"
     source = Path(__file__).resolve().parents[2] / "jobs/fortran/header.f"
     libraries = ["-lmpifort"] if bench.abi == "mpich" else ["-lmpi_usempif08", "-lmpi_mpifh"]
-    link = [f"-L{root}/lib", f"-Wl,-rpath,{root}/lib,--allow-shlib-undefined,--unresolved-symbols=ignore-all"]
-    command("gfortran", f"-I{root}/include", source, *link, "-Wl,--no-as-needed", *libraries, "-o", program)
+    link = [f"-L{root}/lib", f"-Wl,-rpath,{root}/lib,--allow-shlib-undefined"]
+    command("gfortran", f"-I{root}/include", source, *link, "-Wl,--no-as-needed", *libraries, "-lmpi", "-o", program)
     bench.job(2, program)
     return "mpif.h"
 
