@@ -1,5 +1,6 @@
 """Compiles the programs of the suite's Fortran folders with rmpifort."""
 
+import re
 import subprocess
 import tempfile
 import threading
@@ -46,9 +47,13 @@ class FortranBuilder(Builder):
         generated = self._generated(folder)
         default = f"{name}.f" if language == "f77" else f"{name}.f90"
         words = self._variables(folder).get(f"{name}_SOURCES", default).split()
-        # A few C halves are shared with the same folder of an older language.
-        places = [generated, *(self.suite / folder.replace(language, each) for each in [language, "f90", "f77"])]
-        sources = [next((it / word for it in places if (it / word).exists()), Path(word)) for word in words]
+        # The suite's build copies a few C halves from the older languages, over any that are there.
+        own, older = self.suite / folder, [self.suite / folder.replace(language, each) for each in ["f90", "f77"]]
+        copied = re.findall(r"(?m)^\tcp .* (\S+)$", (own / "Makefile.am").read_text())
+        sources = []
+        for word in words:
+            places = older if word in copied else [generated, own]
+            sources.append(next((place / word for place in places if (place / word).exists()), own / word))
         objects = []
         for source in [source for source in sources if source.suffix == ".c"]:
             objects.append(output / folder / f"{source.stem}.o")
@@ -82,7 +87,9 @@ class FortranBuilder(Builder):
                 if (sources / "ioharness.defn").exists():
                     merge = ["perl", "-e", "do shift; die $@ if $@", "--", str(self.suite / "maint/testmerge.in")]
                     merge += [f"-defn={self.suite}/maint/common.defn", f"{sources}/ioharness.defn"]
-                    subprocess.run([*merge, f"{sources}/ioharness.tlt"], cwd=fresh, check=True)
+                    subprocess.run(
+                        [*merge, f"{sources}/ioharness.tlt"], cwd=fresh, check=True, stdout=subprocess.DEVNULL
+                    )
                 fresh.rename(generated)
         return generated
 
