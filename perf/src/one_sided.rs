@@ -146,7 +146,10 @@ impl Side<'_> {
             Verb::Put | Verb::FetchAndOp | Verb::CompareAndSwap => pattern(peer, 1, at),
             Verb::Accumulate | Verb::GetAccumulate => pattern(rank, 0, at).wrapping_add(pattern(peer, 1, at)),
         };
-        if is_target { window.local(|items| verify(&items[..len], expected))? } else { Ok(()) }
+        let checked = if is_target { window.local(|items| verify(&items[..len], expected))? } else { Ok(()) };
+        // The next size must not write into the window before its target has looked.
+        self.world.barrier()?;
+        checked
     }
 
     fn repeat(&mut self, window: &mut Window<u8>, [origins, targets]: &[Group; 2], rounds: u32) -> rmpi::Result<()> {

@@ -177,7 +177,11 @@ fn signals_reach_every_host_even_while_nobody_reads_the_output() {
     }
     assert!(launcher.wait().unwrap().success());
     for sent in [Signal::INT, Signal::KILL] {
-        let (mut launcher, pids) = job("-H localhost,a", "echo $$; exec yes >&2").remote().start(2);
+        // The flood starts only now, or one rank's could hold up the other's first line.
+        let script = "trap 'exec yes >&2' USR1; echo $$; while :; do sleep 0.1; done";
+        let (mut launcher, pids) = job("-H localhost,a", script).remote().start(2);
+        pids.iter().for_each(|pid| signal(pid, Signal::USR1));
+        std::thread::sleep(std::time::Duration::from_millis(500));
         signal(&launcher.id().to_string(), sent);
         await_state(&pids, "Z");
         assert_eq!(launcher.wait().unwrap().code(), (sent == Signal::INT).then_some(130));

@@ -14,6 +14,7 @@ fn every_epoch_moves_its_data(world: &Comm) -> Result<()> {
         let (origins, targets) = (world.group().include(&[left])?, world.group().include(&[right])?);
         window.exchange(&origins, &targets, |epoch| epoch.get_accumulate(&[5], &mut got, right, 0, Replace))?;
         assert_eq!((got, window.local(|items| items.to_vec())?), (data, vec![5, left + 20, 0, 0]));
+        world.barrier()?;
 
         window.lock(0, |epoch| {
             let mut count = [0];
