@@ -118,6 +118,7 @@ static void constructors(void) {
     CHECK(!MPI_Type_create_indexed_block_c(2, 2, COUNTS(8, 1), MPI_INT, &type) && picks("8912"));
     CHECK(!MPI_Type_create_hindexed_block_c(2, 2, COUNTS(16, 0), MPI_INT, &type) && picks("4501"));
     CHECK(!MPI_Type_create_struct_c(2, COUNTS(2, 1), COUNTS(4, 36), ints, &type) && picks("129"));
+    CHECK(!MPI_Type_create_struct(2, (int[]){1, 2}, (MPI_Aint[]){32, 0}, ints, &type) && picks("801"));
     CHECK(!MPI_Type_create_subarray_c(2, COUNTS(2, 5), COUNTS(2, 1), COUNTS(0, 3), MPI_ORDER_C, MPI_INT, &type));
     CHECK(picks("38"));
     CHECK(!MPI_Type_create_darray(2, 1, 1, (int[]){9}, cyclic, two, two, MPI_ORDER_C, MPI_INT, &type) && picks("2367"));
@@ -161,4 +162,24 @@ static void packing(void) {
     CHECK(!MPI_Pack_external_size_c(external, 3, MPI_SHORT, &large) && large == 6);
 }
 
-CASES(CASE(environment), CASE(handles), CASE(groups), CASE(attributes), CASE(constructors), CASE(packing))
+static void subtract(void *in, void *inout, int *count, MPI_Datatype *of) {
+    CHECK(*of == MPI_INT);
+    for (int i = 0; i < *count; i++) ((int *)inout)[i] = ((int *)in)[i] - ((int *)inout)[i];
+}
+
+static void older_forms(void) {
+    int key, flag, *value, in = 10, inout = 3;
+    CHECK(!MPI_Keyval_create(MPI_DUP_FN, MPI_NULL_DELETE_FN, &key, NULL) && !MPI_Attr_put(WORLD, key, &in));
+    CHECK(!MPI_Attr_get(WORLD, key, &value, &flag) && flag && value == &in);
+
+    MPI_Status status;
+    MPI_Count count;
+    CHECK(!MPI_Status_set_elements_x(&status, MPI_INT, 5000000000));
+    CHECK(!MPI_Get_elements_x(&status, MPI_INT, &count) && count == 5000000000);
+
+    MPI_Op op;
+    CHECK(!MPI_Op_create(subtract, 0, &op) && !MPI_Reduce_local(&in, &inout, 1, MPI_INT, op) && inout == 7);
+}
+
+CASES(CASE(environment), CASE(handles), CASE(groups), CASE(attributes), CASE(constructors), CASE(packing),
+      CASE(older_forms))

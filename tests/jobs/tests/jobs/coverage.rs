@@ -37,7 +37,7 @@ fn every_function_is_exported_with_its_twin_and_called_by_a_test() {
 
 #[test]
 fn the_small_functions_give_the_right_answers() {
-    for which in ["environment", "handles", "attributes", "constructors", "packing"] {
+    for which in ["environment", "handles", "attributes", "constructors", "packing", "older_forms"] {
         succeed(&mut case("queries", which, 1, &[]));
     }
     succeed(&mut case("queries", "groups", 4, &[]));
