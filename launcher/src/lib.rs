@@ -2,12 +2,13 @@
 //!
 //! [`run`] turns a command line into a list of processes, and `node` runs such a list on one machine: it serves the
 //! ranks' protocol, carries their output and decides how the job ended. `hosts` spreads a job over machines, and
-//! `tree` joins them. Of the runtime, this crate uses only the
+//! `tree` joins them. `hang` finds deadlocks. Of the runtime, this crate uses only the
 //! registry of components. No process of a job outlives its launcher, and no file is created.
 
 mod drop_in;
 mod events;
 mod failure;
+mod hang;
 mod hosts;
 pub mod info;
 mod node;

@@ -14,6 +14,7 @@ pub mod file;
 mod foreign;
 pub mod group;
 pub mod handle;
+mod hang;
 pub mod info;
 pub mod life;
 pub mod memory;

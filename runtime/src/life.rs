@@ -76,6 +76,7 @@ pub(crate) fn acquire(level: ThreadLevel) -> Result<&'static Engine> {
         boot()?.set_active(true)?;
     }
     let engine = Engine::start(level == ThreadLevel::Multiple)?;
+    crate::hang::admit(level);
     USERS.fetch_add(1, Release);
     Ok(engine)
 }
@@ -90,6 +91,8 @@ pub(crate) fn release(together: bool) -> Result<()> {
         dynamic::leave(engine);
         if together {
             engine.close_fabric()?;
+        } else {
+            crate::hang::leave();
         }
         dynamic::await_children(engine);
         boot()?.set_active(false)?;

@@ -22,10 +22,17 @@ pub(crate) static LANE_COUNT: Param<usize> = Param::new(
 )
 .range(0, LANES as _);
 
+pub(crate) static DEADLOCK_DETECTION: Param<bool> = Param::new(
+    "mpi_deadlock_detection",
+    true,
+    "Lets rmpirun end a job whose ranks can never go on. Turn it off to attach a debugger to such a job.",
+);
+
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
     params: vec![
         &YIELD_WHEN_IDLE,
         &LANE_COUNT,
+        &DEADLOCK_DETECTION,
         &dynamic::CONNECT_TIMEOUT,
         &dynamic::INTERFACES,
         &dynamic::NAME_FOLDER,

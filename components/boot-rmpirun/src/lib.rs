@@ -16,6 +16,7 @@ use std::{env, fmt};
 
 use rmpi_base::{Error, Peer, Result, bail, error};
 use rmpi_boot::frame::{self, Inbox};
+use rmpi_boot::hang::{Inquirer, Notice, Question};
 use rmpi_boot::{Boot, JOB_VARIABLE, Job, Neighbour};
 use wire::{Reply, Request, VALUE_LIMIT, Welcome};
 
@@ -55,7 +56,7 @@ pub fn connect() -> Result<Option<Box<dyn Boot>>> {
         sending: Mutex::default(),
         fencing: Mutex::default(),
         looking: Mutex::default(),
-        replies: Mutex::new(Replies { inbox: Some(inbox), fenced: None, value: None }),
+        replies: Mutex::new(Replies { inbox: Some(inbox), fenced: None, value: None, question: None }),
         replied: Condvar::new(),
     })))
 }
@@ -73,6 +74,19 @@ struct Replies {
     inbox: Option<Inbox>,
     fenced: Option<u32>,
     value: Option<Option<Vec<u8>>>,
+    question: Option<Question>,
+}
+
+impl Replies {
+    fn file(&mut self, reply: Reply) -> Result<()> {
+        match reply {
+            Reply::Fenced(vote) => self.fenced = Some(vote),
+            Reply::Value(value) => self.value = Some(value),
+            Reply::Question(question) => self.question = Some(question),
+            Reply::Welcome(_) | Reply::Taken => return Err(lost("it answered out of turn")),
+        }
+        Ok(())
+    }
 }
 
 /// One fence and one lookup may be under way together: a peer may need an answer before it can reach the fence.
@@ -109,12 +123,22 @@ impl Client {
             replies = lock(&self.replies);
             replies.inbox = Some(inbox);
             self.replied.notify_all();
-            match reply.map_err(lost)? {
-                Reply::Fenced(vote) => replies.fenced = Some(vote),
-                Reply::Value(value) => replies.value = Some(value),
-                Reply::Welcome(_) | Reply::Taken => return Err(lost("it answered out of turn")),
-            }
+            replies.file(reply.map_err(lost)?)?;
         }
+    }
+}
+
+impl Inquirer for Client {
+    fn notify(&self, notice: Notice) {
+        _ = self.send(&Request::Notify(notice));
+    }
+
+    fn question(&self) -> Option<Question> {
+        let mut replies = lock(&self.replies);
+        while let Ok(reply) = replies.inbox.as_mut()?.receive(self.socket.as_fd(), false) {
+            replies.file(reply).ok()?;
+        }
+        replies.question.take()
     }
 }
 
@@ -146,6 +170,10 @@ impl Boot for Client {
 
     fn set_active(&self, active: bool) -> Result<()> {
         self.send(&Request::Active(active))
+    }
+
+    fn inquirer(&self) -> Option<&dyn Inquirer> {
+        Some(self)
     }
 
     fn abort(&self, code: i32, cause: &str) -> ! {

@@ -1,13 +1,14 @@
 //! What a rank and `rmpirun` say to each other, over an abstract Unix stream socket.
 //!
 //! The rank speaks first, with [`Request::Hello`], whose encoding never changes.
-//! Only `Hello`, `Fence` and `Lookup` are answered.
+//! Only `Hello`, `Fence` and `Lookup` are answered. A [`Reply::Question`] may come at any time.
 
 use rmpi_boot::NodeMap;
+use rmpi_boot::hang::{Notice, Question};
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever a message does.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// The most bytes in a published key and value together, or in the cause of an abort.
 pub const VALUE_LIMIT: usize = 64 << 10;
 
@@ -21,6 +22,7 @@ pub enum Request {
     Lookup { peer: u32, key: String },
     Active(bool),
     Abort { code: i32, cause: String },
+    Notify(Notice),
 }
 
 /// From the launcher.
@@ -34,6 +36,8 @@ pub enum Reply {
     Fenced(u32),
     /// The answer to a lookup.
     Value(Option<Vec<u8>>),
+    /// For the rank to answer when it next waits for long.
+    Question(Question),
 }
 
 /// A `Job` on the wire.

@@ -18,6 +18,7 @@ mod receive;
 mod request;
 mod send;
 mod slab;
+mod survey;
 mod usage;
 mod wire;
 
@@ -35,6 +36,7 @@ use request::Request;
 pub use request::RequestId;
 pub use send::Started;
 use slab::Slab;
+pub use survey::Awaited;
 
 static CREDIT: Param<usize> = Param::new(
     "pml_ob1_credit",

@@ -4,6 +4,7 @@
 //! the memory that the ranks of a node share. This crate names no component.
 
 pub mod frame;
+pub mod hang;
 mod map;
 mod process;
 
@@ -144,6 +145,11 @@ pub trait Boot: Send + Sync {
 
     /// Says whether this rank is between the start and the end of its use of MPI. Exiting in between fails the job.
     fn set_active(&self, active: bool) -> Result<()>;
+
+    /// The launcher, if it looks for deadlocks.
+    fn inquirer(&self) -> Option<&dyn hang::Inquirer> {
+        None
+    }
 
     /// Ends the whole job with a failure. The launcher prints `cause`, once, with this rank and its host.
     fn abort(&self, code: i32, cause: &str) -> !;

@@ -66,6 +66,16 @@ impl Pattern {
         Envelope::new(context, source.unwrap_or(Rank(ANY)), tag.unwrap_or(Tag(ANY))).pattern(Shape::EXACT)
     }
 
+    /// The source, unless it is a wildcard.
+    pub fn source(self) -> Option<Rank> {
+        Some(Envelope(self.0, self.1).source()).filter(|source| source.0 != ANY)
+    }
+
+    /// The tag, unless it is a wildcard.
+    pub fn tag(self) -> Option<Tag> {
+        Some(Envelope(self.0, self.1).tag()).filter(|tag| tag.0 != ANY)
+    }
+
     /// Which fields are wildcards.
     #[inline]
     pub fn shape(self) -> Shape {

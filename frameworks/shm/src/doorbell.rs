@@ -16,8 +16,8 @@ const ASLEEP: u32 = 1;
 #[repr(transparent)]
 pub struct Doorbell(AtomicU32);
 
-/// Proof that a sleeper has announced itself.
-#[derive(Clone, Copy, Debug)]
+/// Proof that a sleeper has announced itself. Two are equal if the bell has not rung between them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(u32);
 
 impl Doorbell {

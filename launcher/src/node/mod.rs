@@ -8,6 +8,7 @@ mod server;
 mod spawn;
 mod start;
 mod supervisor;
+mod witness;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -8,13 +8,16 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use rmpi_boot::frame::{self, Inbox};
+use rmpi_boot::hang::Question;
 use rmpi_boot_rmpirun::wire::{self, Reply, Request, Welcome};
 use rustix::net::sockopt::socket_peercred;
 use rustix::process::{Pid, geteuid, test_kill_process};
 
+use super::witness::{Witness, is_stopped};
 use super::{Failure, Plan};
+use crate::hang::{Sign, Silence};
 use crate::say;
-use crate::tree::{Batch, Exchange, Name};
+use crate::tree::{Batch, Exchange, Name, Up};
 
 struct Connection {
     socket: UnixStream,
@@ -33,6 +36,7 @@ pub struct Member {
     pub active: bool,
     ended: bool,
     app: u32,
+    witness: Witness,
 }
 
 pub struct Server {
@@ -113,7 +117,9 @@ impl Server {
     pub fn retire(&mut self, rank: u32) -> Result<Member, Failure> {
         self.member(rank).ended = true;
         self.member(rank).holder.map_or(Ok(()), |holder| self.serve(holder))?;
-        Ok(self.member(rank).clone())
+        let member = self.member(rank).clone();
+        self.exchange.reports.extend(member.witness.left.map(|balance| Up::Sign(rank, Sign::Ended(balance))));
+        Ok(member)
     }
 
     /// All ranks of the job have reached the fence.
@@ -127,6 +133,24 @@ impl Server {
     pub fn deliver(&mut self, name: &Name, value: Option<Vec<u8>>) {
         let (askers, reply) = (self.exchange.learn(name, &value), Reply::Value(value));
         askers.iter().filter_map(|rank| self.members[rank].holder).for_each(|holder| self.reply(holder, &reply, None));
+    }
+
+    /// Passes a question on to the ranks, and answers for those that cannot.
+    pub fn ask(&mut self, question: Question) {
+        for rank in Vec::from_iter(self.members.keys().copied()) {
+            let Member { holder, joined, active, ended, .. } = self.members[&rank];
+            let silence = match holder.filter(|_| active) {
+                _ if ended => Some(Silence::Ended),
+                Some(id) => {
+                    let due = self.member(rank).witness.ask(question);
+                    due.into_iter().for_each(|question| self.reply(id, &Reply::Question(question), None));
+                    is_stopped(self.connections[&id].pid).then_some(Silence::Stopped)
+                }
+                None if joined == 0 => Some(Silence::Early),
+                None => Some(Silence::Finalized),
+            };
+            self.exchange.reports.extend(silence.map(|silence| Up::Sign(rank, Sign::Silent(silence))));
+        }
     }
 
     fn member(&mut self, rank: u32) -> &mut Member {
@@ -164,7 +188,7 @@ impl Server {
             return Err(unfinished(rank));
         }
         let (round, app) = (member.joined, member.app);
-        (member.holder, member.joined) = (Some(id), round + 1);
+        (member.holder, member.joined, member.witness) = (Some(id), round + 1, Witness::default());
         let welcome = Reply::Welcome(Welcome { app, ..self.welcome.clone() });
         self.exchange.batch.forgotten.extend((round > 0).then_some(rank));
         self.connections.entry(id).and_modify(|connection| connection.rank = Some(rank));
@@ -187,7 +211,16 @@ impl Server {
                 let known = self.exchange.lookup(rank, &(peer, key));
                 known.into_iter().for_each(|value| self.reply(id, &Reply::Value(value), None));
             }
-            Request::Active(active) => self.member(rank).active = active,
+            Request::Active(active) => {
+                let member = self.member(rank);
+                member.active = active;
+                member.witness.left.take_if(|_| active);
+            }
+            Request::Notify(notice) => {
+                let due = self.member(rank).witness.hear(&notice);
+                due.into_iter().for_each(|question| self.reply(id, &Reply::Question(question), None));
+                self.exchange.reports.push(Up::Sign(rank, Sign::Said(notice)));
+            }
             Request::Fence { vote } => {
                 self.exchange.announce(rank);
                 self.exchange.arrive(rank, Batch { vote: Some(vote), ..Batch::default() });
@@ -199,7 +232,7 @@ impl Server {
         Ok(())
     }
 
-    /// A rank awaits at most two replies, which its socket has room for. If it has gone, reading will tell.
+    /// A rank awaits at most two replies and a question, which its socket has room for. If it has gone, reading will tell.
     fn reply(&self, id: RawFd, reply: &Reply, file: Option<BorrowedFd>) {
         if let Some(connection) = self.connections.get(&id) {
             _ = frame::send(connection.socket.as_fd(), reply, file);

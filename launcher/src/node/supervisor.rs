@@ -12,6 +12,7 @@ use super::server::{Server, unfinished};
 use super::spawn::Process;
 use super::{Failure, Plan, descendants, start};
 use crate::events::{self, watch};
+use crate::hang::{Action, Desk, Inquest};
 use crate::output::{Forwarder, Streams};
 use crate::say;
 use crate::signals::{Signals, describe};
@@ -26,6 +27,7 @@ const SIGNALS: u64 = u64::MAX;
 const LISTENER: u64 = SIGNALS - 1;
 const OUTPUT: u64 = SIGNALS - 2;
 const LINK: u64 = SIGNALS - 3;
+const DESK: u64 = SIGNALS - 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -67,7 +69,9 @@ struct Supervisor<'a> {
     stragglers: bool,
     phase: Phase,
     deadline: Option<Instant>,
-    timeout: Option<(Instant, Duration)>,
+    /// These two are at work only if this node is all of the job.
+    inquest: Inquest,
+    desk: Option<Desk>,
 }
 
 /// Runs the plan to its end, as the part of a larger job if there is a `link`. The calling thread must be the only one.
@@ -77,7 +81,8 @@ pub fn run(plan: Plan, link: Option<&mut Link>) -> Result<(), Failure> {
     let adopting = descendants::adopt_orphans();
     let server = Server::new(&plan)?;
     let mut streams = Streams::new(plan.style);
-    let timeout = plan.timeout.map(|limit| (Instant::now() + limit, limit));
+    let mut inquest = Inquest::new(plan.timeout.map(|limit| (Instant::now() + limit, limit)));
+    inquest.size = plan.seats.len() as u32;
     let processes = start::ranks(&plan, &server.name, &signals.original, descriptor_limit, &mut streams)?;
     let output = streams.forward()?;
     let poll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
@@ -85,6 +90,8 @@ pub fn run(plan: Plan, link: Option<&mut Link>) -> Result<(), Failure> {
     watch(&poll, server.listener(), LISTENER)?;
     watch(&poll, &output, OUTPUT)?;
     link.iter().try_for_each(|link| watch(&poll, link, LINK))?;
+    let desk = link.is_none().then(Desk::open);
+    desk.iter().filter_map(Desk::listener).try_for_each(|listener| watch(&poll, listener, DESK))?;
     let mut supervisor = Supervisor {
         above: link.map_or_else(|| Above::Nobody(Top::default()), Above::Relay),
         poll,
@@ -104,7 +111,8 @@ pub fn run(plan: Plan, link: Option<&mut Link>) -> Result<(), Failure> {
         stragglers: false,
         phase: Phase::Running,
         deadline: None,
-        timeout,
+        inquest,
+        desk,
     };
     supervisor.converse();
     while supervisor.phase != Phase::Done {
@@ -125,12 +133,17 @@ pub fn run(plan: Plan, link: Option<&mut Link>) -> Result<(), Failure> {
 
 impl Supervisor<'_> {
     fn step(&mut self) -> Result<(), Failure> {
-        let deadline = self.deadline.into_iter().chain(self.timeout.map(|(at, _)| at)).min();
+        let deadline = self.deadline.into_iter().chain(self.inquest.deadline()).min();
+        let mut asked = false;
         for source in events::wait(&self.poll, deadline)? {
             let outcome = match source {
                 SIGNALS => self.signals.take().map_or(Ok(()), |signal| self.on_signal(signal)),
                 LISTENER => self.accept(),
                 OUTPUT => self.on_output_end(),
+                DESK => {
+                    asked |= self.desk.as_mut().is_some_and(Desk::accept);
+                    Ok(())
+                }
                 LINK => {
                     if let Above::Relay(link) = &mut self.above {
                         link.fill();
@@ -142,22 +155,26 @@ impl Supervisor<'_> {
             outcome.unwrap_or_else(|failure| self.fail(failure));
         }
         self.converse();
+        self.inquire(asked);
         self.review();
         Ok(())
     }
 
+    fn inquire(&mut self, mut asked: bool) {
+        while let Some(action) = self.inquest.step(std::mem::take(&mut asked), Instant::now()) {
+            match action {
+                Action::Ask(question) => self.server.ask(question),
+                Action::Tell(report) => self.desk.iter_mut().for_each(|desk| desk.tell(&report)),
+                Action::Fail(failure) => self.fail(failure),
+                Action::Interrupt(failure) => self.interrupt(failure),
+            }
+            self.converse();
+        }
+    }
+
     /// Passes on what concerns the whole job, and acts on the answers.
     fn converse(&mut self) {
-        for report in std::mem::take(&mut self.server.exchange.reports) {
-            match &mut self.above {
-                Above::Nobody(top) => match top.answer(report) {
-                    Ok(order) => order.into_iter().for_each(|order| self.obey(order)),
-                    Err(failure) => self.fail(failure),
-                },
-                Above::Relay(link) => link.send(&report),
-                Above::Lost => {}
-            }
-        }
+        self.pass_up();
         while let Above::Relay(link) = &mut self.above {
             match link.take() {
                 Ok(Some(order)) => self.obey(order),
@@ -171,10 +188,28 @@ impl Supervisor<'_> {
         }
     }
 
+    fn pass_up(&mut self) {
+        for report in std::mem::take(&mut self.server.exchange.reports) {
+            match (&mut self.above, report) {
+                (Above::Nobody(_), Up::Sign(rank, sign)) => self.inquest.hear(rank, sign, Instant::now()),
+                (Above::Nobody(top), report) => match top.answer(report) {
+                    Ok(order) => order.into_iter().for_each(|order| self.obey(order)),
+                    Err(failure) => self.fail(failure),
+                },
+                (Above::Relay(link), report) => link.send(&report),
+                (Above::Lost, _) => {}
+            }
+        }
+    }
+
     fn obey(&mut self, order: Down) {
         match order {
             Down::Fenced(least) => self.server.release(least),
             Down::Value(name, value) => self.server.deliver(&name, value),
+            Down::Question(question) => {
+                self.server.ask(question);
+                self.pass_up();
+            }
             Down::Signal(signal) => {
                 Signal::from_named_raw(signal).into_iter().for_each(|signal| self.signal_ranks(signal))
             }
@@ -271,9 +306,6 @@ impl Supervisor<'_> {
     /// Acts on deadlines, and on what the last events add up to.
     fn review(&mut self) {
         let now = Instant::now();
-        if let Some((_, limit)) = self.timeout.take_if(|(at, _)| *at <= now) {
-            self.interrupt(Failure::of_timeout(limit));
-        }
         if self.phase == Phase::Running && self.server.lost.is_some() {
             self.deadline.get_or_insert(now + WRAPPER_GRACE);
         }

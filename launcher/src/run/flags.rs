@@ -85,8 +85,10 @@ pub static FLAGS: &[Flag] = flags! {
         |o, _| o.style.merged = true;
     "--stdin" ("RANK") => "Give standard input to RANK, or to none. The default is 0.",
         |o, v| o.stdin = stdin(&v[0].to_string_lossy())?;
-    "--timeout" ("SECONDS") => "End the job after this time, with status 110.",
+    "--timeout" ("SECONDS") => "End the job after this time, with status 110 and a report on its ranks.",
         |o, v| o.timeout = seconds(&v[0])?;
+    "--status" => "Print what the ranks of your running jobs wait for. A process id may follow, to choose one rmpirun.",
+        |o, _| o.instead = Some(Command::Status(None));
     "--allow-run-as-root" | "-genvall" | "-envall" => "Accepted; this is always so.",
         |_, _| {};
     "--prefix" ("DIR") => "On other hosts, run DIR/bin/rmpirun instead of this one's path.",

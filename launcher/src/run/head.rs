@@ -13,6 +13,7 @@ use rustix::process::{self, Signal};
 
 use super::options::Options;
 use crate::failure::Failure;
+use crate::hang::{Action, Desk, Inquest};
 use crate::output::{self, Forwarder};
 use crate::tree::{Down, Layout, Piece, Relay, Setup, Top, Up};
 use crate::{events, stdin};
@@ -37,7 +38,8 @@ struct Head<'a> {
     input: Option<(PipeReader, u32)>,
     hungry: bool,
     failure: Option<Failure>,
-    timeout: Option<(Instant, Duration)>,
+    inquest: Inquest,
+    desk: Desk,
     /// Set once the job is ended from outside.
     last_moment: Option<Instant>,
 }
@@ -57,7 +59,8 @@ pub fn run(options: &Options, setup: Setup, local: Option<usize>, arrange: Arran
         input: None,
         hungry: true,
         failure: None,
-        timeout: options.timeout.map(|limit| (Instant::now() + limit, limit)),
+        inquest: Inquest::new(options.timeout.map(|limit| (Instant::now() + limit, limit))),
+        desk: Desk::open(),
         last_moment: None,
     };
     while (head.pieces.is_some() || !head.output.joined()) && head.last_moment.is_none_or(|at| Instant::now() < at) {
@@ -70,8 +73,9 @@ impl Head<'_> {
     fn step(&mut self) -> io::Result<()> {
         let input = self.input.as_ref().filter(|_| self.hungry).map(|(pipe, _)| pipe.as_fd());
         let output = (!self.output.joined()).then(|| self.output.as_fd());
-        let files = [Some(self.credit.as_fd()), input, output].into_iter().flatten().map(|file| (file, PollFlags::IN));
-        let deadline = self.last_moment.into_iter().chain(self.timeout.map(|(at, _)| at)).min();
+        let files = [Some(self.credit.as_fd()), input, output, self.desk.listener()];
+        let files = files.into_iter().flatten().map(|file| (file, PollFlags::IN));
+        let deadline = self.last_moment.into_iter().chain(self.inquest.deadline()).min();
         let (reports, signal) = self.relay.step(files, deadline)?;
         if output.is_some_and(|ended| {
             events::poll(&[(ended, PollFlags::IN)], Some(Instant::now())).is_ok_and(|it| !it.is_empty())
@@ -82,8 +86,13 @@ impl Head<'_> {
             self.hear(report).unwrap_or_else(|failure| self.fail(failure, false));
         }
         signal.into_iter().for_each(|signal| self.on_signal(signal));
-        if let Some((_, limit)) = self.timeout.take_if(|(at, _)| *at <= Instant::now()) {
-            self.interrupt(Failure::of_timeout(limit));
+        while let Some(action) = self.inquest.step(self.desk.accept(), Instant::now()) {
+            match action {
+                Action::Ask(question) => self.relay.order(Down::Question(question)),
+                Action::Tell(report) => self.desk.tell(&report),
+                Action::Fail(failure) => self.fail(failure, false),
+                Action::Interrupt(failure) => self.interrupt(failure),
+            }
         }
         let mut count = [0; 8];
         _ = rustix::io::read(&self.credit, &mut count);
@@ -104,9 +113,11 @@ impl Head<'_> {
                     (self.arrange)(&capacities).map_err(|error| Failure { status: 2, cause: error.to_string() })?;
                 let node = self.reader.and_then(|rank| layout.map.nodes().nth(rank as usize));
                 self.input = node.map(|_| stdin::copy()).transpose()?.zip(node);
+                self.inquest.size = layout.counts.iter().sum::<usize>() as u32;
                 self.relay.order(Down::Run(layout));
             }
             Up::Output(piece) => _ = self.pieces.as_ref().map(|pieces| pieces.send(piece)),
+            Up::Sign(rank, sign) => self.inquest.hear(rank, sign, Instant::now()),
             Up::Fed => self.hungry = true,
             Up::Failed { failure, gently } => self.fail(failure, gently),
             Up::Done => self.pieces = None,

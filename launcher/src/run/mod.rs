@@ -20,7 +20,7 @@ use rmpi_base::{Result, error};
 use rmpi_topology::Topology;
 
 use crate::tree::DAEMON_FLAG;
-use crate::{VERSION, finish, hosts, node, output, print, say};
+use crate::{VERSION, finish, hang, hosts, node, output, print, say};
 
 /// Runs `rmpirun`.
 ///
@@ -54,6 +54,7 @@ unsafe fn run() -> Result<Ending> {
     let mut options = match Options::parse(env::args_os().skip(1))? {
         Command::Help => return print(&flags::help()).map(done),
         Command::Version => return print(&format!("rmpirun ({VERSION})\n")).map(done),
+        Command::Status(pid) => return print(&hang::show(pid)?).map(done),
         Command::Run(options) => options,
     };
     options.style.window = output::window();

@@ -18,6 +18,8 @@ pub enum Command {
     Run(Box<Options>),
     Help,
     Version,
+    /// For the launcher with this process id, or for all.
+    Status(Option<u32>),
 }
 
 /// One of the job's programs, with the flags that apply to it alone.
@@ -75,8 +77,10 @@ impl Options {
                     Some(word) if word.as_encoded_bytes().starts_with(b"-") => options.flag(word, &mut words)?,
                     word => break word.filter(|word| word != ":"),
                 }
-                if let Some(command) = options.instead.take() {
-                    return Ok(command);
+                match options.instead.take() {
+                    Some(Command::Status(_)) => return words.next().map(process_id).transpose().map(Command::Status),
+                    Some(command) => return Ok(command),
+                    None => {}
                 }
             };
             let Some(program) = program else { bail!(Arg, "no program to run; see rmpirun --help") };
@@ -122,6 +126,11 @@ impl Options {
         }
         (flag.apply)(self, &values).map_err(|error| error.context(typed))
     }
+}
+
+fn process_id(word: OsString) -> Result<u32> {
+    let id = word.to_string_lossy().trim().parse();
+    id.map_err(|_| error!(Arg, "--status: expected the process id of an rmpirun, not {}", word.display()))
 }
 
 #[cfg(test)]

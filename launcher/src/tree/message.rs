@@ -5,10 +5,12 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use rmpi_boot::NodeMap;
+use rmpi_boot::hang::Question;
 use serde::{Deserialize, Serialize};
 
 use super::Agent;
 use crate::failure::Failure;
+use crate::hang::Sign;
 
 /// How to log in to a host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,6 +99,8 @@ pub enum Down {
     },
     /// This much output has moved on, and as much may follow. So output that nobody reads holds up nothing else.
     Credit(usize),
+    /// For every rank.
+    Question(Question),
     Alive,
 }
 
@@ -112,6 +116,7 @@ pub enum Up {
     Lookup(Name),
     /// A rank has ended well, in these words. No fence can be passed after that.
     Departed(String),
+    Sign(u32, Sign),
     Output(Piece),
     Fed,
     Failed {

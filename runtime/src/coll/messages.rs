@@ -61,7 +61,10 @@ impl<'a> Messages<'a> {
     #[cold]
     fn fell_short(&self, status: Status, expected: usize) {
         let len = status.len;
-        self.fail(error!(Other, "{len} bytes arrived in place of {expected}: the ranks' counts or datatypes differ"));
+        self.fail(error!(
+            Other,
+            "{len} bytes arrived in place of {expected}: the ranks' calls, counts or datatypes differ"
+        ));
     }
 }
 

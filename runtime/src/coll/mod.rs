@@ -25,7 +25,8 @@ pub(crate) use selection::Selection;
 
 use crate::comm::Comm;
 use crate::engine::{Affinity, Engine};
-use crate::request::{Request, Status, block_on};
+use crate::hang::Site;
+use crate::request::{Request, Status, block_at};
 use messages::Messages;
 
 /// Tags below this number count calls; the next as many count persistent requests.
@@ -67,7 +68,8 @@ impl Comm {
         let fits = check::call(self, call)?;
         let tag = next_tag(&self.coll.calls, 0);
         if self.is_for_pair(call) {
-            return block_on(self, self.coll.shared.run_in_pair(call, !self.lane.polite)).and(fits);
+            let run = self.coll.shared.run_in_pair(call, !self.lane.polite);
+            return block_at(self, Site::Collective(self, call), run).and(fits);
         }
         self.run_blocking(call, Form::Blocking, tag).and(fits)
     }
@@ -99,6 +101,11 @@ impl Comm {
         Request::persistent(self.clone(), move |comm| {
             comm.spawn_collective(call.clone(), fits.clone(), Form::Persistent, tag)
         })
+    }
+
+    /// How many collectives this rank has begun here, persistent ones aside.
+    pub(crate) fn collectives_begun(&self) -> u32 {
+        self.coll.calls.load(Relaxed)
     }
 
     /// Waits until all ranks have made their last call on this communicator.
@@ -133,7 +140,8 @@ impl Comm {
     #[inline(never)]
     fn run_blocking(&self, call: &Call, form: Form, tag: Tag) -> Result<()> {
         let messages = Messages::new(self, call, form, tag);
-        block_on(self, Engine::get()?.collectives().run(self, &messages, call, form))?;
+        let site = if tag == LAST_TAG { Site::Finalize } else { Site::Collective(self, call) };
+        block_at(self, site, Engine::get()?.collectives().run(self, &messages, call, form))?;
         messages.finish()
     }
 

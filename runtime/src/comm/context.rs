@@ -29,6 +29,13 @@ pub enum Channel {
 
 const CHANNELS: u64 = 4;
 
+impl Channel {
+    /// Whether `id` is this channel of some communicator.
+    pub(crate) fn carries(self, id: ContextId) -> bool {
+        id.0 % CHANNELS == self as u64
+    }
+}
+
 static LIVE: Mutex<FxHashSet<u64>> = Mutex::new(FxHashSet::with_hasher(FxBuildHasher));
 
 /// The identity of a communicator: a hash, the number of its lane, and room for a [`Channel`].

@@ -29,6 +29,7 @@ pub(crate) use spawn::meet_parent;
 pub use spawn::{Spawned, parent, universe_size};
 
 use crate::engine::{Engine, wait_until};
+use crate::hang::Hold;
 use crate::sync::lock;
 
 pub(crate) static CONNECT_TIMEOUT: Param<u64> = Param::new(
@@ -69,6 +70,8 @@ fn door(network: bool) -> Result<&'static Door> {
         let door = match *slot {
             Some(door) => door,
             None => {
+                // Another job may end any wait from now on.
+                std::mem::forget(Hold::new());
                 let host = if settings.get(&UNIX_SOCKETS) { host() } else { number };
                 *slot.insert(Door::open(host, number, || Engine::get().into_iter().for_each(Engine::wake))?)
             }

@@ -16,6 +16,9 @@ use super::biased::fence_all_threads;
 use super::lane::{Lane, Onlooker, or_abort};
 use crate::sync::lock;
 
+/// The name of the thread.
+pub(crate) const NAME: &str = "rmpi-progress";
+
 const SHORTEST_TICK: Duration = Duration::from_micros(500);
 /// The tick grows to this while the program polls for itself.
 const LONGEST_TICK: Duration = Duration::from_millis(2);
@@ -28,6 +31,7 @@ const QUIET_TICKS_BEFORE_PARKING: u32 = 16;
 const LINGER: Duration = Duration::from_micros(20);
 
 static PARKED: AtomicBool = AtomicBool::new(true);
+static BUSY: AtomicBool = AtomicBool::new(false);
 static SLEEPERS: AtomicU32 = AtomicU32::new(0);
 static WATCHED: Mutex<Vec<RawFd>> = Mutex::new(Vec::new());
 /// Writing to it wakes the helper.
@@ -40,6 +44,11 @@ pub(crate) fn alert() {
     if PARKED.load(Relaxed) {
         unpark();
     }
+}
+
+/// Whether the helper is polling lanes at this moment.
+pub(crate) fn is_busy() -> bool {
+    BUSY.load(SeqCst)
 }
 
 #[cold]
@@ -78,8 +87,7 @@ fn start() -> Result<OwnedFd> {
     let failed =
         |cause: std::io::Error| error!(Other, "cannot start the progress thread: {cause}; see ulimit -u and -n");
     let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|cause| failed(cause.into()))?;
-    rmpi_boot::with_signals_blocked(|| std::thread::Builder::new().name("rmpi-progress".into()).spawn(run))
-        .map_err(failed)?;
+    rmpi_boot::with_signals_blocked(|| std::thread::Builder::new().name(NAME.into()).spawn(run)).map_err(failed)?;
     Ok(bell)
 }
 
@@ -93,7 +101,9 @@ fn run() {
         let timed_out = pause(if parked { rest } else { tick });
         Lane::all().filter(|_| timed_out).for_each(|lane| lane.listener.tick());
         let due = |lane: &&Lane| needed(lane) || (parked && timed_out);
+        BUSY.store(true, SeqCst);
         let helped = Lane::all().filter(due).filter_map(|lane| onlooker.visit(lane, || help(lane))).any(|moved| moved);
+        BUSY.store(false, SeqCst);
         tick = if helped || parked { SHORTEST_TICK } else { (2 * tick).min(LONGEST_TICK) };
         quiet_ticks = if Lane::all().any(needed) { 0 } else { quiet_ticks + u32::from(!parked) };
         if quiet_ticks == QUIET_TICKS_BEFORE_PARKING {

@@ -9,6 +9,7 @@ use rmpi_shm::Ticket;
 
 use super::helper;
 use super::lane::{Lane, Onlooker, or_abort};
+use crate::hang::{FIRST_LOOK, Site, Vigil};
 
 /// Empty polls before the clock is first read.
 const QUICK_POLLS: u32 = 256;
@@ -39,6 +40,7 @@ struct Rest {
     announced: Option<(Ticket, Instant)>,
     sleep: Duration,
     onlooker: Onlooker,
+    vigil: Option<Vigil>,
 }
 
 impl Idle {
@@ -54,20 +56,20 @@ impl Idle {
         self.polls < QUICK_POLLS && !self.lane.polite
     }
 
-    /// Follows a poll, which found something if `moved`.
+    /// Follows a poll, which found something if `moved`. `site` is for reports of a hang.
     #[inline(always)]
-    pub fn step(&mut self, moved: bool) {
+    pub fn step<'a>(&mut self, moved: bool, site: impl FnOnce() -> Site<'a>) {
         if moved {
             (self.polls, self.rest) = (0, None);
         } else if self.is_patient() {
             self.polls += 1;
         } else {
-            self.rest();
+            self.rest(site());
         }
     }
 
     #[inline(never)]
-    fn rest(&mut self) {
+    fn rest(&mut self, site: Site) {
         let (lane, now) = (self.lane, Instant::now());
         let rest = self.rest.get_or_insert_with(|| Rest {
             since: now,
@@ -75,6 +77,7 @@ impl Idle {
             announced: None,
             sleep: FIRST_SLEEP,
             onlooker: Onlooker::default(),
+            vigil: None,
         });
         let waited = now - rest.since;
         if poll_neglected(lane, &mut rest.onlooker) {
@@ -90,8 +93,8 @@ impl Idle {
             let (ticket, announced) = *rest.announced.get_or_insert_with(|| (lane.doorbell.announce(), now));
             if now - announced >= GRACE {
                 rest.announced = None;
-                if sleep(lane, ticket, rest) {
-                    (rest.since, rest.sleep) = (Instant::now(), FIRST_SLEEP);
+                if sleep(lane, ticket, rest, site) {
+                    (rest.since, rest.sleep, rest.vigil) = (Instant::now(), FIRST_SLEEP, None);
                 }
             }
         }
@@ -105,7 +108,7 @@ fn poll_neglected(own: &Lane, onlooker: &mut Onlooker) -> bool {
 }
 
 /// Returns whether there may be work now.
-fn sleep(own: &Lane, ticket: Ticket, rest: &mut Rest) -> bool {
+fn sleep(own: &Lane, ticket: Ticket, rest: &mut Rest, site: Site) -> bool {
     let (mut limit, mut descriptors) = (rest.sleep, Vec::new());
     for lane in Lane::all() {
         let prepare = || or_abort(lane.lock().btl().prepare_sleep());
@@ -116,19 +119,28 @@ fn sleep(own: &Lane, ticket: Ticket, rest: &mut Rest) -> bool {
             Some(Wake::Timer) | None => limit = limit.min(LONGEST_BLIND_SLEEP),
         }
     }
+    if rest.sleep >= FIRST_LOOK {
+        limit = limit.min(Vigil::keep(&mut rest.vigil, ticket, site));
+    }
     rest.sleep = (2 * rest.sleep).min(LONGEST_SLEEP);
     helper::while_asleep(descriptors, || own.doorbell.sleep(ticket, limit))
 }
 
 /// Polls until `ready` gives a value. Whoever makes it do so from outside the lanes rings the doorbell.
 #[inline(always)]
-pub(crate) fn wait_until<R>(lane: &'static Lane, mut ready: impl FnMut() -> Option<R>) -> R {
+pub(crate) fn wait_until<R>(lane: &'static Lane, ready: impl FnMut() -> Option<R>) -> R {
+    wait_at(lane, Site::Unknown, ready)
+}
+
+/// Like [`wait_until`], for a wait that only the job's ranks can end. It may then be part of a deadlock.
+#[inline(always)]
+pub(crate) fn wait_at<R>(lane: &'static Lane, site: Site, mut ready: impl FnMut() -> Option<R>) -> R {
     let (mut idle, mut moved) = (Idle::new(lane), true);
     loop {
         if let Some(result) = ready() {
             return result;
         }
-        idle.step(moved);
+        idle.step(moved, || site);
         moved = lane.poll();
     }
 }

@@ -8,6 +8,7 @@ mod idle;
 mod lane;
 mod listener;
 mod tasks;
+mod traffic;
 mod transports;
 
 use std::fmt::Write;
@@ -22,13 +23,15 @@ use rmpi_mca::Settings;
 use rmpi_pml_ob1::Config;
 use rmpi_shm::Node;
 
-pub(crate) use idle::{Idle, poll_once, wait_until};
+pub(crate) use helper::{NAME as HELPER_NAME, is_busy as helper_is_busy};
+pub(crate) use idle::{Idle, poll_once, wait_at, wait_until};
 pub(crate) use lane::{LANES, Lane, Pml, or_abort};
 pub use tasks::Affinity;
 pub(crate) use tasks::Task;
 use transports::Transports;
 
 use crate::coll::Selection;
+use crate::hang::Site;
 use crate::registry::{LANE_COUNT, YIELD_WHEN_IDLE};
 
 /// How long finalization waits for a transport that takes no more frames, because their receiver has left.
@@ -153,7 +156,7 @@ impl Engine {
                 if moved {
                     last_move = Instant::now();
                 }
-                idle.step(moved);
+                idle.step(moved, || Site::Unknown);
             }
         }
     }

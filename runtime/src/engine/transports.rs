@@ -11,6 +11,8 @@ use rmpi_btl_sm::Sm;
 use rmpi_btl_socket::Sockets;
 use rmpi_shm::Doorbell;
 
+use super::traffic::{Counting, Traffic};
+
 pub(crate) struct Transports {
     pub me: Peer,
     /// Another thread may sleep on it until a message from this process comes.
@@ -24,6 +26,7 @@ pub(crate) struct Transports {
     size: usize,
     /// Whether either of those two has been opened, so that one test passes over both.
     pub uses_kernel: bool,
+    pub traffic: Traffic,
 }
 
 /// Evaluates `$call` with `$btl` bound to the transport that serves `$peer`.
@@ -50,13 +53,13 @@ fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
 
 impl Transports {
     pub fn new(job: &Job, doorbell: &'static Doorbell, sm: Option<Sm>) -> Self {
-        let (me, size) = (job.me, job.size());
-        Self { me, doorbell, loopback: Loopback::new(me), sm, ofi: None, sockets: None, size, uses_kernel: false }
+        let (me, size, loopback, traffic) = (job.me, job.size(), Loopback::new(job.me), Traffic::default());
+        Self { me, doorbell, loopback, sm, ofi: None, sockets: None, size, uses_kernel: false, traffic }
     }
 
     #[inline(never)]
     fn poll_kernel(&mut self, sink: &mut impl Sink) -> Result<bool> {
-        let moved = self.ofi.as_mut().map_or(Ok(false), |ofi| ofi.poll(sink))?;
+        let moved = self.ofi.as_mut().map_or(Ok(false), |ofi| ofi.poll(&mut Counting(&mut self.traffic, sink)))?;
         Ok(self.sockets.as_mut().map_or(Ok(false), |sockets| sockets.poll(sink))? | moved)
     }
 
@@ -72,7 +75,11 @@ impl Transports {
         if to == self.me {
             self.doorbell.ring();
         }
-        routed!(mut; self, to, btl => btl.send(to, header, body, urgency))
+        let post = routed!(mut; self, to, btl => btl.send(to, header, body, urgency))?;
+        if post != Post::Retry && self.is_far(to) {
+            self.traffic.sent(to);
+        }
+        Ok(post)
     }
 
     /// Whether the fabric serves `peer`.
@@ -124,7 +131,12 @@ impl Btl for Transports {
 
     unsafe fn lend(&mut self, to: Peer, header: Header, body: Lent, urgency: Urgency) -> Result<bool> {
         // SAFETY: the caller's promise.
-        routed!(mut; self, to, btl => unsafe { btl.lend(to, header, body, urgency) })
+        let taken = routed!(mut; self, to, btl => unsafe { btl.lend(to, header, body, urgency) })?;
+        if taken && self.is_far(to) {
+            self.traffic.sent(to);
+            self.traffic.tokens += 1;
+        }
+        Ok(taken)
     }
 
     #[inline]
@@ -179,6 +191,8 @@ impl Btl for Transports {
 
     unsafe fn copy(&mut self, peer: Peer, transfer: Transfer) -> Result<Copied> {
         // SAFETY: the caller's promise.
-        routed!(mut; self, peer, btl => unsafe { btl.copy(peer, transfer) })
+        let copied = routed!(mut; self, peer, btl => unsafe { btl.copy(peer, transfer) })?;
+        self.traffic.tokens += isize::from(copied == Copied::Later);
+        Ok(copied)
     }
 }

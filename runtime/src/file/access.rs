@@ -12,7 +12,8 @@ use super::representation::Representation;
 use super::together::agree_now;
 use super::view::View;
 use crate::engine::Affinity;
-use crate::request::{Request, Status, block_on};
+use crate::hang::Site;
+use crate::request::{Request, Status, block_at};
 use crate::sync::lock;
 
 /// Which way data moves.
@@ -115,7 +116,7 @@ impl File {
         let _turn = self.await_turn();
         let access =
             if at == At::Shared { self.place_in_order(access) } else { access.and_then(|it| self.place(at, it)) };
-        block_on(&self.comm, self.collectively(direction, access))
+        block_at(&self.comm, Site::File, self.collectively(direction, access))
     }
 
     /// Starts [`File::access_all`], which then moves while the program computes. `at` is not [`At::Shared`].

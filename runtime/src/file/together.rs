@@ -13,7 +13,8 @@ use rmpi_datatype::{Buffer, Datatype, Operation, Primitive};
 use super::File;
 use crate::coll::{Blocks, Call, Exchange, Gather, Reduce, Reduction, Root};
 use crate::comm::Comm;
-use crate::request::block_on;
+use crate::hang::Site;
+use crate::request::block_at;
 
 /// How much of a failure's sentence the other ranks get.
 const SENTENCE: usize = 512;
@@ -39,7 +40,7 @@ impl File {
     }
 
     pub(super) fn await_turn(&self) -> Turn<'_> {
-        block_on(&self.comm, self.turn(self.ticket()))
+        block_at(&self.comm, Site::File, self.turn(self.ticket()))
     }
 }
 
@@ -111,5 +112,5 @@ pub(super) async fn agree<T>(comm: &Arc<Comm>, outcome: Result<T>, same: Option<
 
 /// [`agree`], blocking.
 pub(super) fn agree_now<T>(comm: &Arc<Comm>, outcome: Result<T>, same: Option<(&str, usize)>) -> Result<T> {
-    block_on(comm, agree(comm, outcome, same))
+    block_at(comm, Site::File, agree(comm, outcome, same))
 }

@@ -32,7 +32,7 @@ impl Comm {
         let Some(to) = to else { return Ok(()) };
         match self.start_send(Channel::PointToPoint, buffer, to, tag, mode, Caller::Waits)? {
             Request::COMPLETE => Ok(()),
-            request => wait(request).map(drop),
+            request => wait(request, if mode == Mode::Standard { "MPI_Send" } else { "MPI_Ssend" }).map(drop),
         }
     }
 
@@ -46,13 +46,18 @@ impl Comm {
     /// Receives. A truncation is reported in the completion, beside the status.
     #[inline(always)]
     pub fn recv(&self, buffer: Buffer, from: Source, tag: Option<Tag>) -> Result<Completion> {
+        self.recv_in("MPI_Recv", buffer, from, tag)
+    }
+
+    #[inline(always)]
+    fn recv_in(&self, call: &'static str, buffer: Buffer, from: Source, tag: Option<Tag>) -> Result<Completion> {
         let Some(pattern) = self.pattern(Channel::PointToPoint, from, tag)? else {
             return Ok(Completion { status: Status::NULL, ..Completion::default() });
         };
         // Another thread may free the communicator during the wait.
         let (lane, owner) = (self.lane, self.handle().id());
         let id = lane.lock().receive(pattern, buffer, owner)?;
-        await_transfer(lane, id, Some(id));
+        await_transfer(lane, id, Some(id), call);
         Ok(Completion::of_transfer(lane.lock().take(id).expect("the receive has ended"), owner))
     }
 
@@ -71,9 +76,9 @@ impl Comm {
         self.pattern(Channel::PointToPoint, from, receive_tag)?;
         let start = |to| self.start_send(Channel::PointToPoint, outgoing, to, send_tag, Mode::Standard, Caller::Waits);
         let send = to.map_or(Ok(Request::COMPLETE), start)?;
-        let received = self.recv(incoming, from, receive_tag);
+        let received = self.recv_in("MPI_Sendrecv", incoming, from, receive_tag);
         if send != Request::COMPLETE {
-            wait(send)?;
+            wait(send, "MPI_Sendrecv")?;
         }
         received
     }
@@ -163,6 +168,6 @@ impl Comm {
 }
 
 #[inline(never)]
-fn wait(request: Request) -> Result<Status> {
-    Request::wait(&mut Some(request))?.into_result()
+fn wait(request: Request, call: &'static str) -> Result<Status> {
+    Request::wait_among(&mut Some(request), true, call)?.into_result()
 }

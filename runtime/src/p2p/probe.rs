@@ -8,8 +8,9 @@ use rmpi_pml::Pattern;
 use rmpi_pml_ob1::MessageId;
 
 use crate::comm::{Channel, Comm};
-use crate::engine::{Lane, Pml, poll_once, wait_until};
+use crate::engine::{Lane, Pml, poll_once, wait_at};
 use crate::handle::Handle;
+use crate::hang::Site;
 use crate::request::{Request, Source, Status};
 use crate::sync::lock;
 
@@ -49,7 +50,8 @@ impl Comm {
     /// The status of the message that a receive would match. Without `wait`, `None` if there is none yet.
     pub fn probe(&self, from: Source, tag: Option<Tag>, wait: bool) -> Result<Option<Status>> {
         let Some(pattern) = self.pattern(Channel::PointToPoint, from, tag)? else { return Ok(Some(Status::NULL)) };
-        Ok(search(self.lane, pattern, wait, Pml::probe).map(Status::from))
+        let site = wait.then(|| Site::Probe("MPI_Probe", self.handle(), pattern));
+        Ok(search(self.lane, pattern, site, Pml::probe).map(Status::from))
     }
 
     /// Like [`Comm::probe`], and keeps the message for [`Message::irecv`].
@@ -64,21 +66,23 @@ impl Comm {
         };
         // Another thread may free the communicator during the wait.
         let (lane, comm) = (self.lane, self.handle());
-        let Some((id, arrival)) = search(lane, pattern, wait, Pml::claim) else { return Ok(None) };
+        let site = wait.then_some(Site::Probe("MPI_Mprobe", comm, pattern));
+        let Some((id, arrival)) = search(lane, pattern, site, Pml::claim) else { return Ok(None) };
         let message = Message { comm, lane, id: Mutex::new(Some(id)) };
         Ok(Some((Handle::new(message)?, arrival.into())))
     }
 }
 
+#[inline(always)]
 fn search<R>(
     lane: &'static Lane,
     pattern: Pattern,
-    wait: bool,
+    wait: Option<Site>,
     find: impl Fn(&mut Pml, Pattern) -> Option<R>,
 ) -> Option<R> {
     let look = || find(&mut lane.lock(), pattern);
-    if wait {
-        return Some(wait_until(lane, look));
+    if let Some(site) = wait {
+        return Some(wait_at(lane, site, look));
     }
     look().or_else(|| {
         poll_once(lane);

@@ -8,6 +8,7 @@ use super::{Completion, Operation, Phase, Request, Status};
 use crate::comm::Comm;
 use crate::engine::Engine;
 use crate::handle::Handle;
+use crate::hang::Hold;
 use crate::sync::lock;
 
 /// The program's side of a generalized request.
@@ -25,6 +26,8 @@ pub trait Callbacks: Send + Sync + 'static {
 struct Generalized {
     callbacks: Box<dyn Callbacks>,
     state: Mutex<State>,
+    /// Anything in the program may complete it.
+    _hold: Hold,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -36,7 +39,8 @@ struct State {
 impl Request {
     /// A request that is pending until [`Request::complete`], which may be called even after it was freed.
     pub fn generalized(callbacks: impl Callbacks) -> Result<Request> {
-        let request = Request::new(Arc::new(Generalized { callbacks: Box::new(callbacks), state: Mutex::default() }))?;
+        let operation = Generalized { callbacks: Box::new(callbacks), state: Mutex::default(), _hold: Hold::new() };
+        let request = Request::new(Arc::new(operation))?;
         request.entry().retain()?;
         Ok(request)
     }

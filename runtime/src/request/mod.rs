@@ -13,17 +13,19 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use rmpi_base::{Error, Result, bail, error};
-use rmpi_pml_ob1::RequestId;
+use rmpi_pml_ob1::{Awaited, RequestId};
 
 pub use generalized::Callbacks;
 pub use operation::{Operation, Persistent, Phase};
 pub use status::{Completion, Source, Status};
+pub(crate) use task::block_at;
 pub use task::block_on;
 pub use wait::{Slot, peek_all, peek_any, peek_some, test_all, test_any, test_some, wait_all, wait_any, wait_some};
 
 use crate::comm::Comm;
-use crate::engine::{Engine, Idle, LANES, Lane, poll_once, wait_until};
+use crate::engine::{Engine, Idle, LANES, Lane, poll_once, wait_at};
 use crate::handle::{self, Handle};
+use crate::hang::Site;
 
 /// Marks the ids of sends and receives. Below it are the number of the lane and the pml's own id.
 const TRANSFER: u32 = handle::LIMIT;
@@ -144,6 +146,12 @@ impl Request {
         }
     }
 
+    /// The owner of the send or receive behind the request and what it waits for, unless it has met its counterpart.
+    pub(crate) fn awaited(self) -> Option<(u32, Awaited)> {
+        let (lane, id) = self.current()?.transfer()?;
+        lane.lock().awaited(id)
+    }
+
     /// How far the operation is. This makes no progress.
     #[inline]
     pub fn phase(self) -> Result<Phase> {
@@ -235,32 +243,32 @@ impl Request {
     /// Waits for the operation to end, and takes its end as [`Request::take`] does.
     #[inline(always)]
     pub fn wait(slot: &mut Option<Request>) -> Result<Completion> {
-        Self::wait_among(slot, true)
+        Self::wait_among(slot, true, "MPI_Wait")
     }
 
-    /// `last` says that the caller waits for nothing after this.
+    /// `last` says that the caller waits for nothing after this. `call` names it in reports of a hang.
     #[inline(always)]
-    fn wait_among(slot: &mut Option<Request>, last: bool) -> Result<Completion> {
+    pub(crate) fn wait_among(slot: &mut Option<Request>, last: bool, call: &'static str) -> Result<Completion> {
         loop {
             if let Some(completion) = Self::take(slot)? {
                 return Ok(completion);
             }
-            slot.expect("a pending request is not null").await_end(last)?;
+            slot.expect("a pending request is not null").await_end(last, call)?;
         }
     }
 
     #[inline(never)]
-    fn await_end(self, last: bool) -> Result<()> {
+    fn await_end(self, last: bool, call: &'static str) -> Result<()> {
         let request = self;
         let Some((lane, id)) = request.transfer() else {
             if let Kind::Operation(operation) = request.kind()? {
-                wait_until(Engine::get()?.lane(operation.lane()), || {
+                wait_at(Engine::get()?.lane(operation.lane()), Site::Request(call, request), || {
                     (operation.phase() != Phase::Pending).then_some(())
                 });
             }
             return Ok(());
         };
-        await_transfer(lane, id, last.then_some(id));
+        await_transfer(lane, id, last.then_some(id), call);
         Ok(())
     }
 
@@ -310,7 +318,7 @@ impl Request {
 /// Polls until a send or a receive has ended. Polling stops at the frame that ends `last`, which leaves later frames in
 /// the transport for receives that are about to be posted.
 #[inline(always)]
-pub(crate) fn await_transfer(lane: &'static Lane, id: RequestId, last: Option<RequestId>) {
+pub(crate) fn await_transfer(lane: &'static Lane, id: RequestId, last: Option<RequestId>, call: &'static str) {
     let mut idle = Idle::new(lane);
     loop {
         let mut pml = lane.lock();
@@ -319,7 +327,7 @@ pub(crate) fn await_transfer(lane: &'static Lane, id: RequestId, last: Option<Re
             return;
         }
         drop(pml);
-        idle.step(moved | lane.run_tasks());
+        idle.step(moved | lane.run_tasks(), || Site::Request(call, Request::of_transfer(lane, id)));
     }
 }
 

@@ -1,7 +1,7 @@
 //! The bridge between requests and futures, in both directions.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
@@ -9,8 +9,9 @@ use rmpi_base::Result;
 
 use super::{Completion, Operation, Phase, Request, Status};
 use crate::comm::Comm;
-use crate::engine::{Affinity, Task, wait_until};
+use crate::engine::{Affinity, Task, wait_at, wait_until};
 use crate::handle::Handle;
+use crate::hang::Site;
 
 struct Spawned {
     comm: Handle<Comm>,
@@ -79,9 +80,19 @@ impl Request {
 /// Runs `future`, which waits for operations on `comm`, to its end on this thread.
 #[inline(always)]
 pub fn block_on<R>(comm: &Comm, future: impl Future<Output = R>) -> R {
-    let (mut future, mut context) = (pin!(future), Context::from_waker(Waker::noop()));
-    wait_until(comm.lane, || match future.as_mut().poll(&mut context) {
+    wait_until(comm.lane, polling(pin!(future)))
+}
+
+/// Like [`block_on`], for a future that only the job's ranks can end.
+#[inline(always)]
+pub(crate) fn block_at<R>(comm: &Comm, site: Site, future: impl Future<Output = R>) -> R {
+    wait_at(comm.lane, site, polling(pin!(future)))
+}
+
+#[inline(always)]
+fn polling<R>(mut future: Pin<&mut impl Future<Output = R>>) -> impl FnMut() -> Option<R> {
+    move || match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(result) => Some(result),
         Poll::Pending => None,
-    })
+    }
 }

@@ -8,6 +8,7 @@ use rmpi_pml_ob1::RequestId;
 
 use super::{Completion, Phase, Request};
 use crate::engine::{Idle, Lane};
+use crate::hang::Site;
 
 /// One element of a caller's array of requests, in the caller's own representation.
 pub trait Slot {
@@ -40,7 +41,7 @@ impl Slot for Option<Request> {
 #[inline(always)]
 fn finish(slot: &mut impl Slot, last: bool) -> Result<Completion> {
     let mut request = slot.get();
-    let completion = Request::wait_among(&mut request, last)?;
+    let completion = Request::wait_among(&mut request, last, "MPI_Waitall")?;
     if request.is_none() {
         slot.clear();
     }
@@ -223,7 +224,8 @@ fn wait_up_to(slots: &mut [impl Slot], most: usize, mut done: impl FnMut(usize, 
             pass => return Ok(pass.count()),
         };
         let (idle, moved) = idle.get_or_insert_with(|| (Idle::new(lane), true));
-        idle.step(*moved);
+        let list = || slots.iter().filter_map(current).filter(|it| it.phase() != Ok(Phase::Inactive)).collect();
+        idle.step(*moved, || Site::Requests(if most == 1 { "MPI_Waitany" } else { "MPI_Waitsome" }, &list));
         *moved = lane.poll();
     }
 }

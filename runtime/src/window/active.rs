@@ -7,9 +7,12 @@ use rmpi_base::{Rank, Result, bail, error};
 use rmpi_osc_rdma::{Depth, Origin};
 
 use super::{Epoch, Window};
-use crate::engine::{poll_once, wait_until};
+use crate::engine::{poll_once, wait_at};
 use crate::group::Group;
+use crate::hang::Site;
 use crate::sync::lock;
+
+const POST: Site = Site::Window("MPI_Win_post at a target");
 
 impl Window {
     /// Ends all ranks' accesses since the last fence, and lets new ones begin unless this is the `last`.
@@ -63,7 +66,7 @@ impl Window {
     }
 
     pub(super) fn await_post(&self, target: Rank) {
-        wait_until(self.part.comm.lane, || self.seat.control.is_posted(target).then_some(()));
+        wait_at(self.part.comm.lane, POST, || self.seat.control.is_posted(target).then_some(()));
         self.targets[target.index()].epoch.set(Epoch::ACTIVE);
     }
 
@@ -76,7 +79,7 @@ impl Window {
         // In any order: one target may post only after another has seen this rank complete.
         while !pending.is_empty() {
             let posted = || pending.iter().rposition(|&target| self.seat.control.is_posted(target));
-            let at = wait_until(self.part.comm.lane, posted);
+            let at = wait_at(self.part.comm.lane, POST, posted);
             self.complete_at(pending.swap_remove(at))?;
         }
         self.epoch.set(Epoch::CLOSED);
@@ -109,7 +112,7 @@ impl Window {
         };
         let ended = || self.seat.control.completed() >= expected;
         if wait {
-            wait_until(self.part.comm.lane, || ended().then_some(()));
+            wait_at(self.part.comm.lane, Site::Window("MPI_Win_complete at its origins"), || ended().then_some(()));
         } else if !ended() {
             poll_once(self.part.comm.lane);
         }

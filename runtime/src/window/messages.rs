@@ -14,7 +14,8 @@ use rmpi_pml::{Caller, Envelope, Mode};
 use super::part::Part;
 use super::{Route, Window};
 use crate::comm::{Channel, Context};
-use crate::engine::{Affinity, wait_until};
+use crate::engine::{Affinity, wait_at};
+use crate::hang::Site;
 use crate::request::{Request, Source, Status};
 use crate::sync::lock;
 
@@ -82,7 +83,8 @@ impl Window {
     }
 
     fn await_origin(&self, mut ready: impl FnMut(&mut Origin<Ticket>) -> Result<bool>) -> Result<()> {
-        wait_until(self.part.comm.lane, || self.with_origin(&mut ready).map(|ready| ready.then_some(())).transpose())
+        let site = Site::Window("a target's answer or lock");
+        wait_at(self.part.comm.lane, site, || self.with_origin(&mut ready).map(|ready| ready.then_some(())).transpose())
     }
 
     /// Adds steps for `target`, or for any, and waits until the origin has taken them.

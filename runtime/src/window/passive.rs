@@ -9,7 +9,8 @@ use rmpi_osc_rdma::{Depth, Origin};
 use rmpi_osc_sm::Seat;
 
 use super::{Epoch, Route, Target, Window};
-use crate::engine::wait_until;
+use crate::engine::wait_at;
+use crate::hang::Site;
 use crate::sync::lock;
 
 #[cold]
@@ -45,7 +46,8 @@ impl Window {
 
     fn acquire(&self, seat: Seat, kind: Lock) {
         let mut attempt = Attempt::new(kind);
-        wait_until(self.part.comm.lane, || attempt.poll(seat.control, || self.part.wake()).then_some(()));
+        let site = Site::Window("a lock that another rank holds");
+        wait_at(self.part.comm.lane, site, || attempt.poll(seat.control, || self.part.wake()).then_some(()));
     }
 
     /// Gives back the lock that `epoch` stands for, if this rank took it itself.

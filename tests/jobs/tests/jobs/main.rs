@@ -6,6 +6,7 @@ mod comm;
 mod coverage;
 mod dynamic;
 mod fortran;
+mod hang;
 mod io;
 mod launch;
 mod local;
