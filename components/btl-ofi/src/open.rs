@@ -14,7 +14,7 @@ use crate::fabric::{Endpoint, Offer};
 use crate::link::Links;
 use crate::params::{EAGER_LIMIT, LIBRARY, TIMEOUT};
 use crate::pool::{Pool, Shape};
-use crate::progress::Watchdog;
+use crate::progress::{Pulse, Watchdog};
 use crate::remote::Remote;
 use crate::select::Choice;
 use crate::transport::{Lane, Ofi};
@@ -114,6 +114,7 @@ impl Lane {
             waiting: Vec::new(),
             ended: Default::default(),
             round: 1,
+            pulse: Pulse::default(),
             watchdog: Watchdog::new(Duration::from_secs(settings.get(&TIMEOUT))),
             failed: false,
         };

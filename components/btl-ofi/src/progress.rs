@@ -17,8 +17,37 @@ const VISITS: u32 = 8;
 /// A software provider copies inside the call that reads its queue, and reports nothing before the end. A call that
 /// takes this long moved bytes, so the caller should not yield or sleep in the middle of the transfer.
 const BUSY_REAP: Duration = Duration::from_micros(5);
+/// After a pause this long, caches are cold, and one slow call proves nothing.
+const COLD_AFTER: Duration = Duration::from_millis(1);
+/// So many slow calls in a row then do.
+const BUSY_STREAK: u32 = 3;
 /// How long the provider may refuse all that is left at the end. It does so for ever if the peer has closed.
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Tells from the length of the calls that read the queue whether a provider is copying.
+#[derive(Default)]
+pub(crate) struct Pulse {
+    last_beat: Option<Instant>,
+    last_call: Option<Instant>,
+    streak: u32,
+}
+
+impl Pulse {
+    /// Follows a call that began at `start`, and that `reported` something or not.
+    fn beats(&mut self, start: Instant, reported: bool) -> bool {
+        let end = Instant::now();
+        if self.last_call.replace(end).is_none_or(|last| start - last >= COLD_AFTER) {
+            self.streak = 0;
+        }
+        self.streak = if end - start > BUSY_REAP { self.streak.saturating_add(1) } else { 0 };
+        let is_warm = self.last_beat.is_some_and(|last| start - last < COLD_AFTER);
+        let beats = reported || self.streak >= if is_warm { 1 } else { BUSY_STREAK };
+        if beats {
+            (self.last_beat, self.streak) = (Some(end), 0);
+        }
+        beats
+    }
+}
 
 /// Decides when to look for silent peers.
 pub(crate) struct Watchdog {
@@ -50,7 +79,7 @@ impl Lane {
         if start.is_some() {
             self.spares.iter().try_for_each(|spare| spare.reap(&mut self.ended))?;
         }
-        moved |= start.is_some_and(|start| start.elapsed() > BUSY_REAP);
+        moved |= start.is_some_and(|start| self.pulse.beats(start, !self.ended.is_empty()));
         while let Some(completion) = self.ended.pop_front() {
             self.complete(completion, sink)?;
             moved = true;

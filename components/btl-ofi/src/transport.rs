@@ -12,7 +12,7 @@ use crate::fabric::{Completion, Endpoint, Registration};
 use crate::link::{Links, Unsent};
 use crate::loan::{Gap, Loan};
 use crate::pool::{Pool, Ticket};
-use crate::progress::Watchdog;
+use crate::progress::{Pulse, Watchdog};
 use crate::remote::Remote;
 use crate::wire::{self, ENVELOPE, Seal};
 
@@ -58,6 +58,7 @@ pub(crate) struct Lane {
     /// Counts the polls.
     pub round: u64,
     pub watchdog: Watchdog,
+    pub pulse: Pulse,
     /// An error was reported, so peers cannot be relied on to answer.
     pub failed: bool,
 }
