@@ -84,6 +84,13 @@ class FortranBuilder(Builder):
                     for variable, value in SUBSTITUTIONS.items():
                         text = text.replace(variable, value)
                     (fresh / template.stem).write_text(text)
+                if folder == "f90/io":
+                    # Rules of the suite's make these two from those of f77, which they find by a relative path.
+                    (fresh / "f77").symlink_to(self.suite / "f77")
+                    rules, sources = sources / "Makefile.ap", fresh / folder
+                    sources.mkdir(parents=True)
+                    targets = [f"./ioharness.{kind}" for kind in ["defn", "tlt"]]
+                    subprocess.run(["make", "-sf", rules, "srcdir=.", *targets], cwd=sources, check=True)
                 if (sources / "ioharness.defn").exists():
                     merge = ["perl", "-e", "do shift; die $@ if $@", "--", str(self.suite / "maint/testmerge.in")]
                     merge += [f"-defn={self.suite}/maint/common.defn", f"{sources}/ioharness.defn"]
