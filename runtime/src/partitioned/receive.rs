@@ -59,12 +59,18 @@ impl Request {
         let bytes = receiver.stream.bytes_of(partition)?;
         let look = || {
             let mut round = receiver.advance();
-            if round.awaited_cut.is_some() || round.pieces.is_empty() || bytes.is_empty() {
+            if round.awaited_cut.is_some() || round.pieces.is_empty() {
                 return round.awaited_cut.is_none();
             }
             let (count, len) = receiver.cut();
             let ended = count - round.pieces.len();
-            let [first, end] = [bytes.start / len.max(1), bytes.end.div_ceil(len.max(1))];
+            // An empty partition too arrives only when its share of the sender's partitions has been marked ready.
+            let (span, unit) = if bytes.is_empty() {
+                (partition * count..(partition + 1) * count, receiver.stream.partitions)
+            } else {
+                (bytes.clone(), len.max(1))
+            };
+            let [first, end] = [span.start / unit, span.end.div_ceil(unit)];
             round.pieces.range_mut(first.clamp(ended, count) - ended..end.clamp(ended, count) - ended).all(has_ended)
         };
         Ok(look() || {

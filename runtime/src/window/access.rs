@@ -55,6 +55,10 @@ fn combination(operation: Operation, target: &Datatype, others: &[(&'static str,
         None => bail!(Type, "argument target_datatype: {target:?} mixes predefined datatypes"),
     };
     if Kernel::find_packed(operation, element).is_none() {
+        // mpi4py describes an access of nothing as a sum of no bytes.
+        if !others.is_empty() && others.iter().all(|&(_, _, len)| len == 0) {
+            return Ok(Verb::Combine(Operation::Replace, element));
+        }
         bail!(Op, "argument op: {} does not apply to {}", operation.name(), element.name());
     }
     match others.iter().find(|&&(_, other, len)| other.uniform() != Some(element) && len > 0) {

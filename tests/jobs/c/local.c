@@ -193,6 +193,9 @@ static void strings(void) {
     FAILS(MPI_ERR_INFO_VALUE, MPI_Info_set(info, "key", text));
     MPI_Comm_set_name(WORLD, text);
     CHECK(!MPI_Comm_get_name(WORLD, text, &length) && length == MPI_MAX_OBJECT_NAME - 1 && !text[length]);
+    CHECK(!MPI_Comm_get_name(MPI_COMM_NULL, text, &length) && !strcmp(text, "MPI_COMM_NULL"));
+    CHECK(!MPI_Type_get_name(MPI_DATATYPE_NULL, text, &length) && !strcmp(text, "MPI_DATATYPE_NULL"));
+    CHECK(!MPI_Win_get_name(MPI_WIN_NULL, text, &length) && !strcmp(text, "MPI_WIN_NULL"));
     CHECK(!MPI_Get_library_version(text, &length) && !strncmp(text, "rmpi", 4));
 }
 

@@ -44,6 +44,23 @@ static void cuts(void) {
     }
 }
 
+/* Partitions without data arrive one by one too. */
+static void empty(void) {
+    MPI_Request request = pair(NULL, 2, 0, MPI_BYTE, 3);
+    for (int round = 0; round < 2; round++) {
+        MPI_Start(&request);
+        for (int part = 0; part < 2; part++) {
+            CHECK(rank == 0 || !has_arrived(request, part));
+            meet();
+            if (rank == 0) MPI_Pready(part, request);
+            while (rank && !has_arrived(request, part)) continue;
+            CHECK(rank == 0 || part == 1 || !has_arrived(request, 1));
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    MPI_Request_free(&request);
+}
+
 /* Requests with one tag match as they were initialised, however they start, and plain messages pass them by. */
 static void order(void) {
     int values[3][4] = {0}, found;
@@ -138,4 +155,4 @@ static void misuse(void) {
     CHECK(data[3] == !rank && MPI_Request_free(&request) == MPI_SUCCESS);
 }
 
-CASES(CASE(cuts), CASE(order), CASE(while_blocked), CASE(threads), CASE(misuse))
+CASES(CASE(cuts), CASE(empty), CASE(order), CASE(while_blocked), CASE(threads), CASE(misuse))

@@ -75,6 +75,7 @@ static void fences(void) {
     MPI_Put(data, 3, MPI_LONG, right, at(right, 0), 3, MPI_LONG, win);
     MPI_Put_c(data + 3, N - 3, MPI_LONG, right, at(right, 3), N - 3, MPI_LONG, win);
     MPI_Put(data, 1, MPI_LONG, MPI_PROC_NULL, 0, 1, MPI_LONG, win);
+    CHECK(!MPI_Get_accumulate(data, 0, MPI_INT, NULL, 0, MPI_INT, MPI_PROC_NULL, 0, 0, MPI_BYTE, MPI_SUM, win));
     MPI_Win_fence(0, win);
     CHECK(counts_from(mine, left * N, N));
     MPI_Get(got, 3, MPI_LONG, right, at(right, 0), 3, MPI_LONG, win);

@@ -38,8 +38,9 @@ fn fortran_info() -> &'static Info {
     })
 }
 
-pub(crate) fn abi_get_fortran_info() -> Result<Handle<Info>> {
-    Handle::new(fortran_info().clone())
+/// In a vendor's ABI, the program's header decides which Fortran types exist, so the library has nothing to say.
+pub(crate) fn abi_get_fortran_info<A: Abi>() -> Result<Option<Handle<Info>>> {
+    (A::ABI_VERSION > 0).then(|| Handle::new(fortran_info().clone())).transpose()
 }
 
 /// The sizes are fixed, so a Fortran binding can only confirm them.

@@ -158,6 +158,8 @@ pub(crate) fn set_name<T: Cached>(object: &T, name: &[u8]) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn get_name<T: Cached>(object: &T) -> Result<Vec<u8>> {
-    Ok(object.name().get().unwrap_or_default())
+/// Since MPI 4.1, a null handle has its constant's name.
+pub(crate) fn get_name<T: Cached>(object: Option<&std::sync::Arc<T>>) -> Result<Vec<u8>> {
+    let null = || format!("MPI_{:?}_NULL", T::KIND).to_uppercase().into_bytes();
+    Ok(object.map_or_else(null, |object| object.name().get().unwrap_or_default()))
 }
