@@ -37,7 +37,9 @@ fn the_library_exports_exactly_what_the_header_declares() {
     let prototypes = header.lines().filter(|line| !line.starts_with(['#', ' ']) && !line.starts_with("typedef"));
     let declared: BTreeSet<_> = prototypes.filter_map(|line| line.split_once('(')?.0.rsplit(' ').next()).collect();
     assert!(declared.contains("MPI_Send") && declared.contains("PMPI_Send_c"));
-    assert_eq!(BTreeSet::from_iter(symbols.lines()), declared);
+    let exported = BTreeSet::from_iter(symbols.lines());
+    // The Fortran library's one way into the state that it shares with C.
+    assert_eq!(Vec::from_iter(exported.symmetric_difference(&declared)), [&"rmpi_fortran_support_1"]);
 
     let dynamic = succeed(Command::new("readelf").arg("-d").arg(&library));
     assert!(dynamic.contains("[libmpi_abi.so.1]") && dynamic.contains("NODELETE"), "{dynamic}");
