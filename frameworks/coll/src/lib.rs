@@ -34,7 +34,7 @@ pub use team::Team;
 pub enum Form {
     /// The rank stays in the call until it ends. Non-blocking calls that it started earlier may still be under way.
     Blocking,
-    /// Several can be under way. Like blocking calls, they are first polled in the same order on every rank.
+    /// Several can be under way. They are first polled in the same order on every rank.
     Nonblocking,
     /// A start of a persistent request. Ranks may start these in different orders.
     Persistent,

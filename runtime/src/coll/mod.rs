@@ -29,17 +29,25 @@ use crate::hang::Site;
 use crate::request::{Request, Status, block_at};
 use messages::Messages;
 
-/// Tags below this number count calls; the next as many count persistent requests.
+/// Tags below this number count blocking calls; the next as many count persistent requests.
 const TAGS: u32 = 1 << 28;
 /// The tag of the last barrier, which must not depend on the ranks having counted alike.
 const LAST_TAG: Tag = Tag(2 * TAGS);
+const NONBLOCKING_TAGS: u32 = 3 * TAGS;
+
+/// The calls of one form. As in other MPIs, ranks may differ in how they interleave blocking and non-blocking calls.
+#[derive(Default)]
+struct Sequence {
+    calls: AtomicU32,
+    shared: rmpi_coll_sm::Shared,
+}
 
 /// What a communicator keeps for its collectives. It costs nothing until they are used.
 #[derive(Default)]
 pub(crate) struct State {
-    calls: AtomicU32,
+    blocking: Sequence,
+    nonblocking: Sequence,
     persistent: AtomicU32,
-    shared: rmpi_coll_sm::Shared,
     /// Whether there are two ranks on one node, and the user has chosen no algorithm for them.
     plain_pair: AtomicBool,
     nodes: OnceLock<Option<Box<Nodes>>>,
@@ -66,9 +74,9 @@ impl Comm {
     #[inline(never)]
     pub fn collective(&self, call: &Call) -> Result<()> {
         let fits = check::call(self, call)?;
-        let tag = next_tag(&self.coll.calls, 0);
-        if self.is_for_pair(call) {
-            let run = self.coll.shared.run_in_pair(call, !self.lane.polite);
+        let tag = next_tag(&self.coll.blocking.calls, 0);
+        if self.is_for_pair(&self.coll.blocking, call) {
+            let run = self.coll.blocking.shared.run_in_pair(call, !self.lane.polite);
             return block_at(self, Site::Collective(self, call), run).and(fits);
         }
         self.run_blocking(call, Form::Blocking, tag).and(fits)
@@ -77,11 +85,12 @@ impl Comm {
     /// Starts a collective.
     pub fn start_collective(self: &Arc<Self>, call: Call) -> Result<Request> {
         let fits = check::call(self, &call)?;
-        let tag = next_tag(&self.coll.calls, 0);
-        if self.is_for_pair(&call) {
+        let tag = next_tag(&self.coll.nonblocking.calls, NONBLOCKING_TAGS);
+        if self.is_for_pair(&self.coll.nonblocking, &call) {
             let comm = self.clone();
-            let run =
-                async move { comm.coll.shared.run_in_pair(&call, false).await.and(fits).map(|()| Status::default()) };
+            let run = async move {
+                comm.coll.nonblocking.shared.run_in_pair(&call, false).await.and(fits).map(|()| Status::default())
+            };
             return Request::spawn(self, Affinity::Anywhere, run);
         }
         self.spawn_collective(call, fits, Form::Nonblocking, tag)
@@ -89,8 +98,8 @@ impl Comm {
 
     /// Whether the selection would end at coll-sm's way for two ranks, so that it can be skipped.
     #[inline(always)]
-    fn is_for_pair(&self, call: &Call) -> bool {
-        self.coll.plain_pair.load(Relaxed) && self.coll.shared.is_for_pair(call, self.rank().index())
+    fn is_for_pair(&self, sequence: &Sequence, call: &Call) -> bool {
+        self.coll.plain_pair.load(Relaxed) && sequence.shared.is_for_pair(call, self.rank().index())
     }
 
     /// An inactive persistent request for a collective.
@@ -105,7 +114,7 @@ impl Comm {
 
     /// How many collectives this rank has begun here, persistent ones aside.
     pub(crate) fn collectives_begun(&self) -> u32 {
-        self.coll.calls.load(Relaxed)
+        self.coll.blocking.calls.load(Relaxed) + self.coll.nonblocking.calls.load(Relaxed)
     }
 
     /// Waits until all ranks have made their last call on this communicator.

@@ -24,16 +24,17 @@ pub(super) async fn offer<T: Team>(
     if form == Form::Persistent || peers.is_inter() || tuned.is_overridden(peers, call) {
         return Ok(Outcome::Declined);
     }
+    let sequence = if form == Form::Blocking { &comm.coll.blocking } else { &comm.coll.nonblocking };
     match peers.nodes() {
         None if suits(call, peers.size()) => {
             let plain = peers.size() == 2 && !tuned.has_overrides() && comm.coll.forced.get().is_none();
             comm.coll.plain_pair.store(plain, Relaxed);
             let peer = |rank: usize| comm.group().peer(Rank(rank as u32));
-            comm.coll.shared.turn().await.offer(config, peers, peer, call, form == Form::Blocking).await
+            sequence.shared.turn().await.offer(config, peers, peer, call, form == Form::Blocking).await
         }
         Some(nodes) if nodes.layout() == Layout::Mixed && tuned.has_levels(peers, call) => {
             let (turn, members) =
-                (Mutex::new(Some(comm.coll.shared.turn().await)), nodes.members(nodes.place(peers.rank()).0));
+                (Mutex::new(Some(sequence.shared.turn().await)), nodes.members(nodes.place(peers.rank()).0));
             let near = NodeLevel { config, tuned, comm, members, turn, blocking: form == Form::Blocking };
             Box::pin(tuned.run_in_levels(&near, peers, call)).await.map(|()| Outcome::Done)
         }

@@ -194,7 +194,7 @@ impl Window {
         if self.flavor == Flavor::Dynamic {
             bail!(RmaFlavor, "argument win: a dynamic window has no memory to query");
         }
-        let first = || self.targets.iter().find(|target| target.mapped > 0).unwrap_or(&self.targets[0]);
+        let first = || self.targets.iter().find(|target| target.extent.size > 0).unwrap_or(&self.targets[0]);
         let target = rank.map_or_else(|| Ok(first()), |rank| self.target(rank, "rank"))?;
         Ok(Extent { size: target.mapped, ..target.extent })
     }

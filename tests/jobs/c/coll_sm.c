@@ -71,19 +71,20 @@ static void shared_buffers(void) {
     all_sizes();
 }
 
-/* Many calls in flight at once, with a blocking one behind them, and a root that runs ahead of slow ranks. */
+/* Many calls in flight at once, with a blocking one before or behind them, and a root that runs ahead of slow ranks. */
 static void overlapping(void) {
     enum { CALLS = 200, COUNT = 3000 };
     static int data[CALLS][COUNT];
     MPI_Request requests[CALLS];
     if (rank == size - 1) usleep(20000);
+    if (rank % 2) MPI_Barrier(WORLD);
     for (int call = 0; call < CALLS; call++) {
         fill(data[call], rank, COUNT, 1, call);
         int count = call % 7 ? COUNT : 1;
         if (call < 150) MPI_Ibcast(data[call], count, MPI_INT, 0, WORLD, &requests[call]);
         else MPI_Iallreduce(MPI_IN_PLACE, data[call], count, MPI_INT, MPI_SUM, WORLD, &requests[call]);
     }
-    MPI_Barrier(WORLD);
+    if (rank % 2 == 0) MPI_Barrier(WORLD);
     MPI_Waitall(CALLS, requests, MPI_STATUSES_IGNORE);
     for (int call = 0; call < CALLS; call++)
         for (int i = 0; i < (call % 7 ? COUNT : 1); i++)
