@@ -38,6 +38,11 @@ pub(crate) struct Hello {
     pub from: u64,
 }
 
+pub(crate) fn is_hangup(cause: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, UnexpectedEof};
+    matches!(cause.kind(), BrokenPipe | ConnectionRefused | ConnectionReset | UnexpectedEof)
+}
+
 pub(crate) fn require_same_user(socket: impl AsFd) -> io::Result<()> {
     let same = sockopt::socket_peercred(socket)?.uid == rustix::process::geteuid();
     same.then_some(()).ok_or_else(|| io::Error::new(ErrorKind::PermissionDenied, "the socket is another user's"))
@@ -99,4 +104,13 @@ impl Watch {
     pub fn wait(self) -> io::Result<()> {
         transfer(&self.0, &[], &mut [0], None)
     }
+}
+
+/// Waits until the process at `address` has left or ended, and says whether that is certain. Any stream that it has
+/// opened to `own` is then with the door.
+pub fn await_end(own: &Door, address: &Address) -> bool {
+    let outcome = watch(own, address).and_then(Watch::wait);
+    // The door accepts a stream and stores it under the lock that this takes.
+    own.address();
+    outcome.err().is_none_or(|cause| is_hangup(&cause))
 }

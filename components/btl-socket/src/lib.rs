@@ -18,7 +18,7 @@ mod talk;
 mod tests;
 
 pub use address::Address;
-pub use call::{Watch, connect, watch};
+pub use call::{Watch, await_end, connect, watch};
 pub use door::Door;
 pub use streams::Sockets;
 pub use talk::exchange;

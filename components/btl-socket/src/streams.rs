@@ -1,7 +1,7 @@
 //! The transport. A frame is a [`Head`] and its body, on a stream that its sender opens with the first.
 
 use std::collections::HashMap;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
@@ -12,7 +12,7 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
 
 use crate::address::Address;
-use crate::call::{Purpose, call};
+use crate::call::{Purpose, call, is_hangup};
 use crate::door::Door;
 use crate::talk::{receive_some, send_some};
 
@@ -71,11 +71,6 @@ pub struct Sockets {
 
 fn failed(cause: impl Into<io::Error>) -> Error {
     error!(Other, "the sockets to other jobs have failed: {}", cause.into())
-}
-
-fn is_hangup(cause: &io::Error) -> bool {
-    use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, UnexpectedEof};
-    matches!(cause.kind(), BrokenPipe | ConnectionRefused | ConnectionReset | UnexpectedEof)
 }
 
 /// Hands the whole frames at the start of `bytes` to `sink`, and returns the rest.

@@ -1,4 +1,5 @@
-//! What a rank tells its launcher about long waits. All ranks here are ranks of the job, and all text is printable.
+//! What a rank tells its launcher about long waits. All text is printable. Ranks are those of the job; a number
+//! beyond them stands for a process of another job, and means something only to the rank that gives it.
 
 use std::ops::Range;
 
@@ -13,13 +14,23 @@ pub trait Inquirer {
     fn question(&self) -> Option<Question>;
 }
 
+/// The exit status of a deadlocked job: `EDEADLK`.
+pub const STATUS: u8 = 35;
+/// How often in a row a rank must confirm that it is stuck.
+pub const ROUNDS: u32 = 3;
+
+/// Ranks that ascend, and may repeat, as runs.
+pub fn runs(ranks: &[u32]) -> Vec<Range<u32>> {
+    ranks.chunk_by(|one, next| next - one <= 1).map(|run| run[0]..run[run.len() - 1] + 1).collect()
+}
+
 /// Asks for a [`Notice::Answer`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
     /// Comes back with the answer.
     pub round: u32,
-    /// The rank whose [`Picture::traffic`] is wanted.
-    pub about: Option<u32>,
+    /// The ranks with which [`Picture::traffic`] is wanted.
+    pub about: Vec<Range<u32>>,
 }
 
 /// From a rank.
@@ -46,8 +57,8 @@ pub struct Picture {
     pub held: Option<Message>,
     /// The frames that it has given to the fabric, less those that it has taken from it.
     pub balance: i64,
-    /// The same by peer, where it is not 0, for the pairs that include [`Question::about`].
-    pub traffic: Vec<(u32, i64)>,
+    /// The same for the ranks of [`Question::about`] alone.
+    pub traffic: i64,
 }
 
 /// One thread's wait.
@@ -59,6 +70,8 @@ pub struct Wait {
     pub goal: Goal,
     /// If known, the other ranks without one of which it cannot end.
     pub needs: Option<Vec<Range<u32>>>,
+    /// Whether processes of other jobs could have ended it too, had they not all finalized or died.
+    pub is_forsaken: bool,
 }
 
 /// What a thread waits for.
@@ -77,6 +90,8 @@ pub enum Goal {
     },
     /// The other ranks, at the end of `MPI_Finalize`.
     Finalize,
+    /// What these words say, at this rank.
+    At(String, u32),
     /// What these words say.
     Other(String),
 }
@@ -86,6 +101,8 @@ pub enum Goal {
 pub struct Transfer {
     /// The length, if it is a send.
     pub sends: Option<usize>,
+    /// Whether it has partitions.
+    pub is_partitioned: bool,
     /// The peer and its rank in the communicator, unless it is a wildcard.
     pub peer: Option<(u32, u32)>,
     /// The tag, unless it is a wildcard.

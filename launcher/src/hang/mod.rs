@@ -6,22 +6,23 @@
 //! counted. A rank that does not answer holds the verdict up for as long as it likes.
 
 mod desk;
+mod knot;
 mod report;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 pub use desk::{Desk, show};
-use rmpi_boot::hang::{Goal, Notice, Picture, Question};
+use rmpi_boot::hang::{Notice, Picture, Question, ROUNDS, STATUS, runs};
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 
-/// The exit status of a deadlocked job: `EDEADLK`.
-const STATUS: u8 = 35;
-const ROUNDS: u32 = 3;
+/// A question with so many runs of ranks still fits into a rank's socket.
+const MOST_RUNS: usize = 4096;
 /// Notices that come within this time are weighed together.
 const GATHER: Duration = Duration::from_millis(50);
 /// How long frames that are in flight get before the next trial.
@@ -45,6 +46,8 @@ pub enum Silence {
     Busy,
     Stopped,
     Early,
+    /// It waits for the others at the launcher.
+    Fencing,
     Finalized,
     Ended,
 }
@@ -69,8 +72,10 @@ enum Inquiry {
 
 struct Trial {
     suspects: BTreeSet<u32>,
-    /// Unless all ranks are suspects, the one that waits for the others, which are in `MPI_Finalize`.
-    waiter: Option<u32>,
+    /// The suspects as runs, unless no other rank is left.
+    about: Vec<Range<u32>>,
+    /// What is known of the other ranks.
+    bystanders: Scene,
     unheard: BTreeSet<u32>,
     rounds: u32,
 }
@@ -112,6 +117,12 @@ impl Inquest {
                 scene.insert(rank, Ok(picture));
             }
             (Sign::Silent(silence), Some(Inquiry::Survey { scene, .. })) => _ = scene.insert(rank, Err(silence)),
+            (Sign::Silent(silence), Some(Inquiry::Trial(trial))) => _ = trial.bystanders.insert(rank, Err(silence)),
+            (Sign::Said(Notice::Answer(_, picture)), Some(Inquiry::Trial(trial)))
+                if !trial.suspects.contains(&rank) =>
+            {
+                trial.bystanders.insert(rank, Ok(picture));
+            }
             (Sign::Said(Notice::Answer(_, picture)), Some(Inquiry::Trial(trial))) => {
                 if let Some(known) = self.stuck.get_mut(&rank).filter(|known| known.stuck == picture.stuck) {
                     *known = picture;
@@ -145,7 +156,7 @@ impl Inquest {
             }
             None | Some(Inquiry::Trial(_)) if self.is_asked || self.expired.is_some() => {
                 self.inquiry = Some(Inquiry::Survey { deadline: now + PATIENCE, scene: Scene::new() });
-                Some(self.ask(None))
+                Some(self.ask(Vec::new()))
             }
             Some(Inquiry::Trial(trial)) if trial.unheard.is_empty() => self.proceed(trial, now),
             None => {
@@ -159,14 +170,14 @@ impl Inquest {
         }
     }
 
-    fn ask(&mut self, about: Option<u32>) -> Action {
+    fn ask(&mut self, about: Vec<Range<u32>>) -> Action {
         self.round = self.round.wrapping_add(1);
         Action::Ask(Question { round: self.round, about })
     }
 
     fn conclude(&mut self, scene: Scene, now: Instant) -> Action {
         self.next_look = Some(now + GATHER);
-        let report = report::write(self.size, &scene);
+        let report = report::write(self.size, &scene, 0..self.size);
         let Some(limit) = self.expired.take() else {
             self.is_asked = false;
             return Action::Tell(format!("{} ranks{report}", self.size));
@@ -181,40 +192,47 @@ impl Inquest {
 
     /// The ranks that are deadlocked, if what they have said still holds.
     fn accuse(&self) -> Option<Trial> {
-        let trial = |suspects, waiter| Trial { suspects, waiter, unheard: BTreeSet::new(), rounds: 0 };
+        let trial = |suspects: Vec<u32>, about| Trial {
+            suspects: suspects.into_iter().collect(),
+            about,
+            bystanders: Scene::new(),
+            unheard: BTreeSet::new(),
+            rounds: 0,
+        };
         let balances = self.stuck.values().map(|picture| picture.balance).chain(self.ended.values().copied());
-        let is_all = !self.stuck.is_empty() && self.stuck.len() + self.ended.len() == self.size as usize;
-        if is_all && balances.fold(0, i64::wrapping_add) == 0 {
-            return Some(trial(self.stuck.keys().copied().collect(), None));
+        if self.is_all_stuck() && balances.fold(0, i64::wrapping_add) == 0 {
+            return Some(trial(self.stuck.keys().copied().collect(), Vec::new()));
         }
-        let finalizes = |picture: &Picture| picture.waits.iter().all(|wait| wait.goal == Goal::Finalize);
-        let leaving: Vec<_> = self.stuck.iter().filter(|(_, it)| finalizes(it)).map(|(&rank, _)| rank).collect();
-        let below = |rank| leaving.partition_point(|&other| other < rank);
-        self.stuck.iter().find_map(|(&waiter, picture)| {
-            let needs: Vec<_> = picture.waits.iter().map(|wait| wait.needs.as_ref()).collect::<Option<_>>()?;
-            let runs = || needs.iter().copied().flatten();
-            let is_doomed = runs().count() > 0 && runs().all(|run| below(run.start) + run.len() == below(run.end));
-            is_doomed.then(|| trial(runs().cloned().flatten().chain([waiter]).collect(), Some(waiter)))
-        })
+        let suspects = knot::find(&self.stuck)?;
+        let about = runs(&suspects);
+        (about.len() <= MOST_RUNS).then(|| trial(suspects, about))
+    }
+
+    fn is_all_stuck(&self) -> bool {
+        !self.stuck.is_empty() && self.stuck.len() + self.ended.len() == self.size as usize
     }
 
     /// Follows a round in which all suspects were still stuck.
     fn proceed(&mut self, trial: Trial, now: Instant) -> Option<Action> {
         if trial.rounds < ROUNDS {
-            let (about, unheard) = (trial.waiter, trial.suspects.clone());
+            let (about, unheard) = (trial.about.clone(), trial.suspects.clone());
             self.inquiry = Some(Inquiry::Trial(Trial { unheard, rounds: trial.rounds + 1, ..trial }));
             return Some(self.ask(about));
         }
         // No pair can have received more than it sent, so a sum of 0 means 0 for each.
-        let pairs = trial.suspects.iter().flat_map(|rank| &self.stuck[rank].traffic);
-        if pairs.filter(|(peer, _)| trial.suspects.contains(peer)).fold(0, |sum, it| it.1.wrapping_add(sum)) != 0 {
+        if trial.suspects.iter().fold(0, |sum, rank| self.stuck[rank].traffic.wrapping_add(sum)) != 0 {
             self.next_look = Some(now + RETRY);
             return None;
         }
-        let ended = self.ended.keys().map(|&rank| (rank, Err(Silence::Ended)));
-        let scene = std::mem::take(&mut self.stuck).into_iter().map(|(rank, it)| (rank, Ok(it))).chain(ended).collect();
-        let headline = trial.waiter.map_or("no rank can go on".into(), |rank| format!("rank {rank} can never go on"));
-        let cause = format!("deadlock: {headline}{}", report::write(self.size, &scene));
+        let waiters = Vec::from_iter(trial.suspects.into_iter().filter(|rank| !knot::finalizes(&self.stuck[rank])));
+        let headline = match self.is_all_stuck() {
+            true => "no rank can go on".into(),
+            false => format!("{} can never go on", report::list(&waiters)),
+        };
+        let mut scene = trial.bystanders;
+        scene.extend(std::mem::take(&mut self.stuck).into_iter().map(|(rank, picture)| (rank, Ok(picture))));
+        scene.extend(self.ended.keys().map(|&rank| (rank, Err(Silence::Ended))));
+        let cause = format!("deadlock: {headline}{}", report::write(self.size, &scene, waiters.into_iter()));
         Some(Action::Fail(Failure { status: STATUS, cause }))
     }
 }

@@ -17,16 +17,23 @@ const STARTS: usize = 16;
 
 /// How much of a rank's own a line shows. Ranks whose lines are equal share one.
 #[derive(Clone, Copy)]
-enum View {
+enum Detail {
     Exact,
-    /// Peers by their distance from this rank, round a job of this size.
-    Relative(u32, u32),
+    /// Peers by their distance from this rank, round the job.
+    Relative(u32),
     /// Neither peers nor tags.
     Coarse,
 }
 
-/// The lines of the report, each after a line break.
-pub fn write(size: u32, scene: &Scene) -> String {
+#[derive(Clone, Copy)]
+struct View {
+    detail: Detail,
+    /// Of the job.
+    size: u32,
+}
+
+/// The lines of the report, each after a line break. A cycle is searched from the first of `starts`.
+pub fn write(size: u32, scene: &Scene, starts: impl Iterator<Item = u32>) -> String {
     let picture = |rank| scene.get(&rank)?.as_ref().ok();
     let call = |rank, view| match scene.get(&rank).unwrap_or(&Err(Silence::Busy)) {
         Ok(picture) => Some(calls(picture, view)),
@@ -34,7 +41,7 @@ pub fn write(size: u32, scene: &Scene) -> String {
     };
     let held = |rank, view| Some(near_miss(picture(rank)?.held.as_ref()?, &picture(rank)?.waits, view));
     let mut lines = grouped(size, CALLS, call);
-    lines.extend(chain(size, scene));
+    lines.extend(chain(scene, starts));
     lines.extend(grouped(size, MESSAGES, held));
     lines.iter().flat_map(|line| ["\n  ", line]).collect()
 }
@@ -45,6 +52,7 @@ impl Silence {
             Self::Busy => "computing, polling, or in no long wait in MPI",
             Self::Stopped => "stopped by a signal or a debugger",
             Self::Early => "not in MPI yet",
+            Self::Fencing => "in MPI_Init, MPI_Session_init or the end of MPI_Finalize, for the other ranks",
             Self::Finalized => "past MPI_Finalize",
             Self::Ended => "ended",
         }
@@ -53,10 +61,12 @@ impl Silence {
 
 /// At most `most` lines and one more, each for the ranks of which `words` says the same.
 fn grouped(size: u32, most: usize, words: impl Fn(u32, View) -> Option<String>) -> Vec<String> {
-    let sort = |ranks: &[u32], view: &dyn Fn(u32) -> View| {
+    let sort = |ranks: &[u32], detail: &dyn Fn(u32) -> Detail| {
         let mut groups = BTreeMap::<String, Vec<u32>>::new();
         for &rank in ranks {
-            words(rank, view(rank)).into_iter().for_each(|text| groups.entry(text).or_default().push(rank));
+            words(rank, View { detail: detail(rank), size })
+                .into_iter()
+                .for_each(|text| groups.entry(text).or_default().push(rank));
         }
         groups.into_iter().collect::<Vec<_>>()
     };
@@ -65,14 +75,14 @@ fn grouped(size: u32, most: usize, words: impl Fn(u32, View) -> Option<String>) 
     };
     let is_large = |(_, ranks): &(String, Vec<u32>)| ranks.len() > 2;
     let (mut groups, rest): (Vec<_>, _) =
-        sort(&Vec::from_iter(0..size), &|_| View::Exact).into_iter().partition(is_large);
+        sort(&Vec::from_iter(0..size), &|_| Detail::Exact).into_iter().partition(is_large);
     let (alike, rest): (Vec<_>, _) =
-        sort(&members(rest), &|rank| View::Relative(rank, size)).into_iter().partition(is_large);
-    groups.extend(alike.into_iter().chain(sort(&members(rest), &|_| View::Exact)));
+        sort(&members(rest), &|rank| Detail::Relative(rank)).into_iter().partition(is_large);
+    groups.extend(alike.into_iter().chain(sort(&members(rest), &|_| Detail::Exact)));
     if groups.len() > most {
         groups.sort_by_key(|(_, ranks)| (std::cmp::Reverse(ranks.len()), ranks[0]));
         let rest = members(groups.split_off(most / 2));
-        groups.extend(sort(&rest, &|_| View::Coarse));
+        groups.extend(sort(&rest, &|_| Detail::Coarse));
     }
     if groups.len() > most {
         let rest = members(groups.split_off(most));
@@ -83,7 +93,7 @@ fn grouped(size: u32, most: usize, words: impl Fn(u32, View) -> Option<String>) 
 }
 
 /// As in `ranks 0-3,7`. The ranks ascend.
-fn list(ranks: &[u32]) -> String {
+pub fn list(ranks: &[u32]) -> String {
     let runs = ranks.chunk_by(|one, next| one + 1 == *next).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
@@ -98,36 +108,41 @@ fn list(ranks: &[u32]) -> String {
 
 impl View {
     fn rank(self, peer: u32) -> String {
-        match self {
-            Self::Exact => format!("rank {peer}"),
-            Self::Relative(own, size) => {
-                let (size, ahead) = (i64::from(size), (i64::from(peer) - i64::from(own)).rem_euclid(size.into()));
+        match self.detail {
+            _ if peer >= self.size => "another job".into(),
+            Detail::Exact => format!("rank {peer}"),
+            Detail::Relative(own) => {
+                let size = i64::from(self.size);
+                let ahead = (i64::from(peer) - i64::from(own)).rem_euclid(size);
                 format!("its rank{:+}", if 2 * ahead > size { ahead - size } else { ahead })
             }
-            Self::Coarse => "some rank".into(),
+            Detail::Coarse => "some rank".into(),
         }
     }
 
     fn tag(self, tag: Option<u32>) -> String {
-        match (self, tag) {
+        match (self.detail, tag) {
             (_, None) => "any tag".into(),
-            (Self::Coarse, _) => "some tag".into(),
+            (Detail::Coarse, _) => "some tag".into(),
             (_, Some(tag)) => format!("tag {tag}"),
         }
     }
 
     fn peer(self, transfer: &Transfer) -> String {
-        match (self, transfer.peer) {
+        match (self.detail, transfer.peer) {
             (_, None) => "any rank".into(),
-            (Self::Exact, Some((peer, there))) if peer != there => format!("rank {peer} ({there} in the communicator)"),
+            (Detail::Exact, Some((peer, there))) if peer >= self.size => format!("rank {there} of another job"),
+            (Detail::Exact, Some((peer, there))) if peer != there => {
+                format!("rank {peer} ({there} in the communicator)")
+            }
             (_, Some((peer, _))) => self.rank(peer),
         }
     }
 
     fn transfer(self, transfer: &Transfer) -> String {
-        let way = match (self, transfer.sends) {
+        let way = match (self.detail, transfer.sends) {
             (_, None) => "from".into(),
-            (Self::Coarse, _) => "to".into(),
+            (Detail::Coarse, _) => "to".into(),
             (_, Some(bytes)) => format!("of {bytes} bytes to"),
         };
         format!("{way} {} with {} on {}", self.peer(transfer), self.tag(transfer.tag), transfer.comm)
@@ -142,16 +157,18 @@ fn calls(picture: &Picture, view: View) -> String {
     threads.join("; another thread ")
 }
 
-fn call(Wait { call, goal, .. }: &Wait, view: View) -> String {
+fn call(Wait { call, goal, is_forsaken, .. }: &Wait, view: View) -> String {
     let mut text = format!("in {call}");
     _ = match goal {
         Goal::Transfers(transfers, others) => {
-            let item =
-                |transfer: &Transfer| match (call.starts_with("MPI_Wait") || call == "MPI_Sendrecv", transfer.sends) {
+            let item = |transfer: &Transfer| {
+                let kind = if transfer.is_partitioned { "a partitioned" } else { "a" };
+                match (call.starts_with("MPI_Wait") || call == "MPI_Sendrecv", transfer.sends) {
                     (false, _) => view.transfer(transfer),
-                    (true, None) => format!("for a receive {}", view.transfer(transfer)),
-                    (true, Some(_)) => format!("for a send {}", view.transfer(transfer)),
-                };
+                    (true, None) => format!("for {kind} receive {}", view.transfer(transfer)),
+                    (true, Some(_)) => format!("for {kind} send {}", view.transfer(transfer)),
+                }
+            };
             let others = (*others > 0).then(|| format!("for {others} request{}", if *others == 1 { "" } else { "s" }));
             write!(text, " {}", transfers.iter().map(item).chain(others).collect::<Vec<_>>().join(", or "))
         }
@@ -159,10 +176,11 @@ fn call(Wait { call, goal, .. }: &Wait, view: View) -> String {
             let root = root.map(|root| format!(" with root {root}")).unwrap_or_default();
             write!(text, "{root} on {comm}, as collective number {number} there")
         }
-        Goal::Other(what) if !what.is_empty() => write!(text, " for {what}"),
-        Goal::Other(_) | Goal::Finalize => Ok(()),
+        Goal::At(what, rank) => write!(text, " for {what} at {}", view.rank(*rank)),
+        Goal::Other(what) => write!(text, " for {what}"),
+        Goal::Finalize => Ok(()),
     };
-    text
+    text + if *is_forsaken { "; the other job has finalized or died" } else { "" }
 }
 
 fn near_miss(message: &Message, waits: &[Wait], view: View) -> String {
@@ -187,17 +205,20 @@ fn awaited(rank: u32, scene: &Scene) -> Option<u32> {
     waits(rank).iter().find_map(|wait| {
         let named = wait.transfers().iter().find_map(|transfer| transfer.peer).map(|(peer, _)| peer);
         let mut members = wait.needs.iter().flatten().cloned().flatten();
-        named.or_else(|| members.find(|&member| !waits(member).iter().any(|theirs| is_alike(wait, theirs))))
+        // Of a window's or a file's members, any may be the one.
+        let is_clear =
+            matches!(wait.goal, Goal::Collective { .. } | Goal::Transfers(..)) || members.clone().count() == 1;
+        named.or_else(|| members.find(|&member| is_clear && !waits(member).iter().any(|theirs| is_alike(wait, theirs))))
     })
 }
 
 /// A cycle of ranks that wait for each other, or else a rank that waits for one which is done with MPI.
-fn chain(size: u32, scene: &Scene) -> Vec<String> {
+fn chain(scene: &Scene, starts: impl Iterator<Item = u32>) -> Vec<String> {
     let all_waits = |rank, test: fn(&Wait) -> bool| {
         scene.get(&rank).is_some_and(|seen| seen.as_ref().is_ok_and(|picture| picture.waits.iter().all(test)))
     };
     let (mut visited, mut dead_end) = (BTreeSet::new(), None);
-    for start in (0..size).filter(|&rank| all_waits(rank, |wait| wait.goal != Goal::Finalize)).take(STARTS) {
+    for start in starts.filter(|&rank| all_waits(rank, |wait| wait.goal != Goal::Finalize)).take(STARTS) {
         let (mut path, mut next) = (Vec::new(), Some(start));
         while let Some(rank) = next.filter(|&rank| visited.insert(rank)) {
             path.push(rank);

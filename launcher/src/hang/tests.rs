@@ -1,16 +1,23 @@
-use rmpi_boot::hang::{Transfer, Wait};
+use rmpi_boot::hang::{Goal, Transfer, Wait};
 
 use super::*;
 
 fn receives(from: u32, tag: u32) -> Picture {
-    let transfer = Transfer { sends: None, peer: Some((from, from)), tag: Some(tag), context: 0, comm: "C".into() };
+    let transfer = Transfer {
+        sends: None,
+        is_partitioned: false,
+        peer: Some((from, from)),
+        tag: Some(tag),
+        context: 0,
+        comm: "C".into(),
+    };
     let needs = Some(std::iter::once(from..from + 1).collect());
-    let wait = Wait { call: "MPI_Recv".into(), goal: Goal::Transfers(vec![transfer], 0), needs };
+    let wait = Wait { call: "MPI_Recv".into(), goal: Goal::Transfers(vec![transfer], 0), needs, is_forsaken: false };
     Picture { stuck: Some(1), waits: vec![wait], ..Picture::default() }
 }
 
 fn finalizes() -> Picture {
-    let wait = Wait { call: "MPI_Finalize".into(), goal: Goal::Finalize, needs: None };
+    let wait = Wait { call: "MPI_Finalize".into(), goal: Goal::Finalize, needs: None, is_forsaken: false };
     Picture { stuck: Some(1), waits: vec![wait], ..Picture::default() }
 }
 
@@ -42,7 +49,7 @@ fn faithful(_: u32, answer: Notice) -> Vec<Notice> {
 fn a_verdict_needs_every_suspect_in_every_round() {
     let pair = [receives(1, 0), receives(0, 0)];
     assert!(verdict(2, &pair, faithful).unwrap().contains("cycle: 0 -> 1 -> 0"));
-    assert_eq!(verdict(3, &pair, faithful), None);
+    assert!(verdict(3, &pair, faithful).unwrap().contains("ranks 0-1 can never go on"));
     for failing in 1..=ROUNDS {
         let old = Notice::Answer(failing - 1, receives(0, 0));
         let changed = Notice::Answer(failing, Picture { stuck: Some(2), ..receives(0, 0) });
@@ -58,13 +65,38 @@ fn a_verdict_needs_every_suspect_in_every_round() {
 
 #[test]
 fn a_frame_in_flight_prevents_a_verdict() {
-    let sender = |picture| Picture { balance: 1, traffic: vec![(0, 1)], ..picture };
+    let sender = |picture| Picture { balance: 1, traffic: 1, ..picture };
     assert_eq!(verdict(2, &[receives(1, 0), sender(receives(0, 0))], faithful), None);
     assert_eq!(verdict(3, &[receives(1, 0), sender(finalizes())], faithful), None);
-    let has_received = Picture { balance: -1, traffic: vec![(1, -1), (2, 5)], ..receives(1, 0) };
+    let has_received = Picture { balance: 4, traffic: -1, ..receives(1, 0) };
     let report = verdict(3, &[has_received, sender(finalizes())], faithful).unwrap();
     assert!(report.contains("rank 0 waits for rank 1, which has called MPI_Finalize"), "{report}");
     assert_eq!(verdict(3, &[receives(2, 0), finalizes()], faithful), None);
+}
+
+#[test]
+fn a_knot_is_what_no_free_rank_can_reach() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..3000 {
+        let mut stuck = BTreeMap::new();
+        for rank in 0..8 {
+            let mut picture = if random.u8(..8) == 0 { finalizes() } else { receives(0, 0) };
+            let ends = [random.u32(..8), random.u32(..8)].map(|start| start..8.min(start + 1 + random.u32(..5) / 3));
+            let needs = (random.u8(..10) > 0).then(|| ends[..random.usize(..3)].to_vec());
+            picture.waits[0].needs = needs.filter(|_| !knot::finalizes(&picture));
+            stuck.extend((random.u8(..8) > 0).then_some((rank, picture)));
+        }
+        let mut left = Vec::from_iter(stuck.keys().copied());
+        for _ in 0..8 {
+            let before = left.clone();
+            let is_closed = |needs: &Vec<Range<u32>>| needs.iter().cloned().flatten().all(|it| before.contains(&it));
+            left.retain(|rank| knot::finalizes(&stuck[rank]) || stuck[rank].waits[0].needs.iter().any(is_closed));
+        }
+        let expected = left.iter().any(|rank| !knot::finalizes(&stuck[rank])).then_some(left);
+        assert_eq!(knot::find(&stuck), expected);
+    }
+    let pipeline = (1..100_000).map(|rank| (rank, receives(rank - 1, 0))).collect();
+    assert_eq!(knot::find(&pipeline), None);
 }
 
 #[test]

@@ -142,9 +142,10 @@ impl Server {
             let silence = match holder.filter(|_| active) {
                 _ if ended => Some(Silence::Ended),
                 Some(id) => {
-                    let due = self.member(rank).witness.ask(question);
+                    let due = self.member(rank).witness.ask(question.clone());
                     due.into_iter().for_each(|question| self.reply(id, &Reply::Question(question), None));
-                    is_stopped(self.connections[&id].pid).then_some(Silence::Stopped)
+                    let fencing = self.exchange.has_arrived(rank).then_some(Silence::Fencing);
+                    is_stopped(self.connections[&id].pid).then_some(Silence::Stopped).or(fencing)
                 }
                 None if joined == 0 => Some(Silence::Early),
                 None => Some(Silence::Finalized),

@@ -44,6 +44,10 @@ impl Exchange {
         }
     }
 
+    pub fn has_arrived(&self, member: u32) -> bool {
+        self.arrived.contains(&member)
+    }
+
     /// The fence is passed.
     pub fn pass(&mut self) {
         self.arrived.clear();

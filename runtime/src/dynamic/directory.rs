@@ -1,6 +1,7 @@
 //! The processes of other jobs that this one knows, and what their deaths mean to it.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, LazyLock, Mutex};
@@ -9,10 +10,10 @@ use std::time::Duration;
 use bytemuck::{Pod, Zeroable};
 use rmpi_base::{Peer, Result, bail};
 use rmpi_boot::Job;
-use rmpi_btl_socket::{Address, Sockets, watch};
+use rmpi_btl_socket::{Address, Sockets, await_end, watch};
 use rmpi_pml_ob1::Config;
 
-use super::{digest, door, in_background, spawn};
+use super::{DOOR, digest, door, in_background, spawn, wake};
 use crate::engine::{Engine, boot};
 use crate::group::Group;
 use crate::life;
@@ -38,17 +39,23 @@ pub(super) struct Card {
 }
 
 /// Another job. Each communicator that has members in it holds a reference.
+#[derive(Default)]
 struct Partner {
     is_watched: AtomicBool,
+    /// Whether the member that was watched has finalized or died.
+    is_ending: AtomicBool,
 }
 
 struct Directory {
     /// By peer, less the size of this job.
     cards: Vec<Card>,
     partners: BTreeMap<u64, Arc<Partner>>,
+    /// The peers that [`have_gone`] has asked about since they were last introduced, and whether they have.
+    farewells: BTreeMap<Peer, Arc<AtomicBool>>,
 }
 
-static DIRECTORY: Mutex<Directory> = Mutex::new(Directory { cards: Vec::new(), partners: BTreeMap::new() });
+static DIRECTORY: Mutex<Directory> =
+    Mutex::new(Directory { cards: Vec::new(), partners: BTreeMap::new(), farewells: BTreeMap::new() });
 static IS_EMPTY: AtomicBool = AtomicBool::new(true);
 
 fn job() -> &'static Job {
@@ -127,9 +134,10 @@ pub(super) fn introduce(cards: &[Card]) -> Result<Group> {
         };
         transports.uses_kernel = true;
         let peer = sockets.introduce(card.number(), card.address)?;
+        directory.farewells.remove(&peer);
         if peer.index() == size + directory.cards.len() {
             directory.cards.push(*card);
-            directory.partners.entry(card.job).or_insert_with(|| Arc::new(Partner { is_watched: false.into() }));
+            directory.partners.entry(card.job).or_default();
             pml.set_credit(peer, card.credit as usize);
             IS_EMPTY.store(false, Release);
         }
@@ -146,6 +154,7 @@ pub(super) fn watch_jobs(cards: &[Card]) -> Result<()> {
         if lock(&DIRECTORY).partners[&id].is_watched.swap(true, Acquire) {
             continue;
         }
+        lock(&DIRECTORY).partners[&id].is_ending.store(false, Release);
         let card = *members[job().me.index() % members.len()];
         let line = watch(door(false)?, &card.address);
         in_background("rmpi-watcher", move || {
@@ -153,7 +162,9 @@ pub(super) fn watch_jobs(cards: &[Card]) -> Result<()> {
                 Ok(line) => line.wait().map_err(|cause| format!("has ended without MPI_Finalize: {cause}")),
                 Err(cause) => Err(format!("cannot be reached: {cause}; see dpm_if_include")),
             };
+            lock(&DIRECTORY).partners[&id].is_ending.store(true, Release);
             lock(&DIRECTORY).partners[&id].is_watched.store(false, Release);
+            wake();
             let Err(what) = outcome else { return };
             std::thread::sleep(if card.is_spawned == 0 { GRACE } else { SPAWNED_GRACE });
             if life::is_active() && Arc::strong_count(&lock(&DIRECTORY).partners[&id]) > 1 {
@@ -162,6 +173,33 @@ pub(super) fn watch_jobs(cards: &[Card]) -> Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// Whether all these processes of other jobs have finalized or died, and all that they sent has reached this host.
+///
+/// One member of a job may leave long before another has delivered its messages. So once their jobs are ending, each is
+/// watched in turn, and the doorbell rings when all have gone.
+pub(crate) fn have_gone(peers: &[Peer]) -> bool {
+    let Some(door) = *lock(&DOOR) else { return false };
+    let Directory { cards, partners, farewells } = &mut *lock(&DIRECTORY);
+    let card = |peer: &Peer| cards[peer.index() - job().size()];
+    if !peers.iter().all(|peer| partners[&card(peer).job].is_ending.load(Acquire)) {
+        return false;
+    }
+    let mut unasked = Vec::new();
+    for peer in peers {
+        if let Entry::Vacant(entry) = farewells.entry(*peer) {
+            unasked.push((card(peer).address, entry.insert(Arc::default()).clone()));
+        }
+    }
+    if !unasked.is_empty() {
+        // Without a thread, the wait is merely not judged.
+        _ = in_background("rmpi-watcher", move || {
+            unasked.iter().for_each(|(address, has_gone)| has_gone.store(await_end(door, address), Release));
+            wake();
+        });
+    }
+    peers.iter().all(|peer| farewells[peer].load(Acquire))
 }
 
 /// The other jobs that a communicator has members in. While it exists, their failure is this job's too.

@@ -20,7 +20,7 @@ use rmpi_boot::with_signals_blocked;
 use rmpi_btl_socket::Door;
 use rmpi_mca::{List, Param};
 
-pub(crate) use directory::{Ties, color_offset, global_number, node_of};
+pub(crate) use directory::{Ties, color_offset, global_number, have_gone, node_of};
 pub use launch::Program;
 pub(crate) use meeting::acquaint;
 pub use names::{lookup_name, publish_name, unpublish_name};
@@ -28,8 +28,8 @@ pub use ports::{close_port, open_port};
 pub(crate) use spawn::meet_parent;
 pub use spawn::{Spawned, parent, universe_size};
 
-use crate::engine::{Engine, wait_until};
-use crate::hang::Hold;
+use crate::engine::{Engine, wait_at};
+use crate::hang::Site;
 use crate::sync::lock;
 
 pub(crate) static CONNECT_TIMEOUT: Param<u64> = Param::new(
@@ -70,16 +70,18 @@ fn door(network: bool) -> Result<&'static Door> {
         let door = match *slot {
             Some(door) => door,
             None => {
-                // Another job may end any wait from now on.
-                std::mem::forget(Hold::new());
                 let host = if settings.get(&UNIX_SOCKETS) { host() } else { number };
-                *slot.insert(Door::open(host, number, || Engine::get().into_iter().for_each(Engine::wake))?)
+                *slot.insert(Door::open(host, number, wake)?)
             }
         };
         door.come_back();
         if network { door.open_to_network(&settings.get(&INTERFACES)).map(|()| door) } else { Ok(door) }
     };
     with_signals_blocked(open).map_err(|cause| error!(Other, "cannot listen for other jobs: {cause}"))
+}
+
+fn wake() {
+    Engine::get().into_iter().for_each(Engine::wake);
 }
 
 /// What the processes have in common that can use each other's Unix sockets.
@@ -107,7 +109,7 @@ fn patiently<R: Send>(work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
     };
     thread::scope(|scope| {
         with_signals_blocked(|| thread::Builder::new().spawn_scoped(scope, work)).map_err(no_thread)?;
-        wait_until(engine.lane(0), || outcome.try_recv().ok())
+        wait_at(engine.lane(0), Site::Open("another job to start, connect or accept"), || outcome.try_recv().ok())
     })
 }
 
@@ -117,13 +119,16 @@ pub(crate) fn leave(engine: &Engine) {
     let Some(door) = *lock(&DOOR) else { return };
     let lane = engine.lane(0);
     lane.poll();
-    wait_until(lane, || lane.lock().btl().sockets.as_ref().is_none_or(|sockets| sockets.is_drained()).then_some(()));
+    let site = Site::Open("another job to take its last messages");
+    wait_at(lane, site, || lane.lock().btl().sockets.as_ref().is_none_or(|sockets| sockets.is_drained()).then_some(()));
     door.leave();
 }
 
 /// Waits for the jobs that this process has spawned, which would not survive it.
 pub(crate) fn await_children(engine: &Engine) {
-    wait_until(engine.lane(0), || (!launch::any_running()).then_some(()));
+    wait_at(engine.lane(0), Site::Open("the end of the jobs that it has spawned"), || {
+        (!launch::any_running()).then_some(())
+    });
 }
 
 /// Whether this process has known a process of another job.

@@ -128,12 +128,6 @@ fn sleep(own: &Lane, ticket: Ticket, rest: &mut Rest, site: Site) -> bool {
 
 /// Polls until `ready` gives a value. Whoever makes it do so from outside the lanes rings the doorbell.
 #[inline(always)]
-pub(crate) fn wait_until<R>(lane: &'static Lane, ready: impl FnMut() -> Option<R>) -> R {
-    wait_at(lane, Site::Unknown, ready)
-}
-
-/// Like [`wait_until`], for a wait that only the job's ranks can end. It may then be part of a deadlock.
-#[inline(always)]
 pub(crate) fn wait_at<R>(lane: &'static Lane, site: Site, mut ready: impl FnMut() -> Option<R>) -> R {
     let (mut idle, mut moved) = (Idle::new(lane), true);
     loop {

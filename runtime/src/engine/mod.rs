@@ -24,7 +24,7 @@ use rmpi_pml_ob1::Config;
 use rmpi_shm::Node;
 
 pub(crate) use helper::{NAME as HELPER_NAME, is_busy as helper_is_busy};
-pub(crate) use idle::{Idle, poll_once, wait_at, wait_until};
+pub(crate) use idle::{Idle, poll_once, wait_at};
 pub(crate) use lane::{LANES, Lane, Pml, or_abort};
 pub use tasks::Affinity;
 pub(crate) use tasks::Task;
@@ -156,7 +156,7 @@ impl Engine {
                 if moved {
                     last_move = Instant::now();
                 }
-                idle.step(moved, || Site::Unknown);
+                idle.step(moved, || Site::Open("the receivers of its last messages"));
             }
         }
     }

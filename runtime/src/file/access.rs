@@ -116,7 +116,7 @@ impl File {
         let _turn = self.await_turn();
         let access =
             if at == At::Shared { self.place_in_order(access) } else { access.and_then(|it| self.place(at, it)) };
-        block_at(&self.comm, Site::File, self.collectively(direction, access))
+        block_at(&self.comm, Site::File(&self.comm), self.collectively(direction, access))
     }
 
     /// Starts [`File::access_all`], which then moves while the program computes. `at` is not [`At::Shared`].

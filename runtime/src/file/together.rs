@@ -40,7 +40,7 @@ impl File {
     }
 
     pub(super) fn await_turn(&self) -> Turn<'_> {
-        block_at(&self.comm, Site::File, self.turn(self.ticket()))
+        block_at(&self.comm, Site::File(&self.comm), self.turn(self.ticket()))
     }
 }
 
@@ -112,5 +112,5 @@ pub(super) async fn agree<T>(comm: &Arc<Comm>, outcome: Result<T>, same: Option<
 
 /// [`agree`], blocking.
 pub(super) fn agree_now<T>(comm: &Arc<Comm>, outcome: Result<T>, same: Option<(&str, usize)>) -> Result<T> {
-    block_at(comm, Site::File, agree(comm, outcome, same))
+    block_at(comm, Site::File(comm), agree(comm, outcome, same))
 }

@@ -4,20 +4,23 @@
 //! make it go on. Whatever moves in a rank rings its doorbell, and a doorbell that a sleeper has announced itself on
 //! gives the same ticket until it rings. So one ticket for a long time proves that nothing has moved.
 
+mod alone;
 mod site;
 mod threads;
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use rmpi_boot::hang::{Inquirer, Notice, Picture, Question, Wait};
+use rmpi_boot::hang::{Goal, Inquirer, Notice, Picture, Question, Wait};
 use rmpi_shm::Ticket;
 use rustc_hash::FxBuildHasher;
 use rustix::time::{ClockId, clock_gettime};
+pub use site::Dependence;
 pub(crate) use site::Site;
 
 use crate::engine::{Engine, Lane, boot, helper_is_busy};
@@ -62,11 +65,11 @@ pub(crate) fn admit(level: ThreadLevel) {
 
 /// Says that this rank has closed its last session without the others.
 pub(crate) fn leave() {
-    inquirer().into_iter().for_each(|inquirer| inquirer.notify(Notice::Left(balances().iter().sum())));
+    inquirer().notify(Notice::Left(balances().iter().sum()));
 }
 
-fn inquirer() -> Option<&'static dyn Inquirer> {
-    boot().ok()?.inquirer()
+fn inquirer() -> &'static dyn Inquirer {
+    boot().ok().and_then(|boot| boot.inquirer()).unwrap_or(&alone::Alone)
 }
 
 fn thread_time() -> Duration {
@@ -99,18 +102,19 @@ impl Vigil {
     /// Precedes a sleep, after the caller has checked its condition. Returns how long the sleep may last.
     #[cold]
     pub fn keep(slot: &mut Option<Self>, ticket: Ticket, site: Site) -> Duration {
-        let (Some(inquirer), Ok(engine)) = (inquirer(), Engine::get()) else { return Duration::MAX };
+        let Ok(engine) = Engine::get() else { return Duration::MAX };
         slot.take_if(|vigil| vigil.ticket != ticket);
         let vigil = slot.get_or_insert_with(|| Self::new(ticket, site, engine));
         let mut watch = lock(&WATCH);
         watch.sleepers.entry(vigil.serial).and_modify(|sleeper| sleeper.checks += 1);
-        watch.attend(inquirer, engine, vigil);
+        watch.attend(inquirer(), engine, vigil);
         if watch.told.is_some() { STUCK_SLEEP } else { Duration::MAX }
     }
 
     fn new(ticket: Ticket, site: Site, engine: &Engine) -> Self {
         let (thread, wait) = (rustix::thread::gettid().as_raw_pid(), site.describe(engine.job()));
-        let is_known = !matches!(site, Site::Unknown);
+        let is_inside = wait.needs.is_some() || wait.goal == Goal::Finalize || !crate::dynamic::has_met_others();
+        let is_known = is_inside && !matches!(site, Site::Open(_));
         let mut watch = lock(&WATCH);
         watch.serial += 1;
         let serial = watch.serial;
@@ -125,8 +129,8 @@ impl Drop for Vigil {
     fn drop(&mut self) {
         let mut watch = lock(&WATCH);
         watch.sleepers.remove(&self.serial);
-        if let (Some(_), Some(inquirer)) = (watch.told.take(), inquirer()) {
-            inquirer.notify(Notice::Moving);
+        if watch.told.take().is_some() {
+            inquirer().notify(Notice::Moving);
         }
     }
 }
@@ -137,6 +141,7 @@ struct Sleeper {
     since: Instant,
     /// The sleeps that it has begun since the last answer. Between two lies a whole check of its condition.
     checks: u64,
+    /// Whether only the job's ranks can end the wait.
     is_known: bool,
     wait: Wait,
 }
@@ -152,9 +157,9 @@ struct Watch {
 
 impl Watch {
     fn attend(&mut self, inquirer: &dyn Inquirer, engine: &Engine, own: &Vigil) {
-        self.question = self.question.or_else(|| inquirer.question());
+        self.question = self.question.take().or_else(|| inquirer.question());
         let now = Instant::now();
-        let due = match (self.question, self.told) {
+        let due = match (&self.question, self.told) {
             (None, None) => self.next_look.is_none_or(|at| at <= now) && self.is_quiet(own.ticket),
             (None, Some(_)) => false,
             (Some(_), None) => true,
@@ -171,9 +176,9 @@ impl Watch {
             inquirer.notify(stuck.map_or(Notice::Moving, |_| Notice::Stuck(self.picture(&balances))));
         }
         if let Some(Question { round, about }) = self.question.take() {
-            let concerns = |peer| about == Some(peer) || about == Some(engine.job().me.0);
-            let traffic = (0..).zip(balances.iter().copied()).filter(|&(peer, net)| net != 0 && concerns(peer));
-            inquirer.notify(Notice::Answer(round, Picture { traffic: traffic.collect(), ..self.picture(&balances) }));
+            let with = |run: &Range<u32>| balances.iter().take(run.end as usize).skip(run.start as usize);
+            let traffic = about.iter().flat_map(with).sum();
+            inquirer.notify(Notice::Answer(round, Picture { traffic, ..self.picture(&balances) }));
             self.sleepers.values_mut().for_each(|sleeper| sleeper.checks = 0);
         }
     }
@@ -198,6 +203,6 @@ impl Watch {
     fn picture(&self, balances: &[i64]) -> Picture {
         let waits: Vec<_> = self.sleepers.values().map(|sleeper| sleeper.wait.clone()).collect();
         let (held, balance) = (site::held(&waits), balances.iter().sum());
-        Picture { stuck: self.told, waits, held, balance, traffic: Vec::new() }
+        Picture { stuck: self.told, waits, held, balance, traffic: 0 }
     }
 }

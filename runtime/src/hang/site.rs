@@ -1,15 +1,14 @@
 //! Where a thread waits, and how that is put for the launcher.
 
-use std::ops::Range;
-
-use rmpi_base::{Peer, Rank};
+use rmpi_base::{Peer, Rank, Tag};
 use rmpi_boot::Job;
-use rmpi_boot::hang::{Goal, Message, Transfer, Wait, distance};
+use rmpi_boot::hang::{Goal, Message, Transfer, Wait, distance, runs};
 use rmpi_coll::{Call, Root};
 use rmpi_pml::{Envelope, Pattern};
 use rmpi_pml_ob1::Awaited;
 
-use crate::comm::{Channel, Comm};
+use crate::comm::{Channel, Comm, Context};
+use crate::dynamic;
 use crate::engine::Lane;
 use crate::handle::Handle;
 use crate::request::Request;
@@ -24,47 +23,88 @@ const RUNS: usize = 256;
 /// A wait. The names are those of MPI functions.
 #[derive(Clone, Copy)]
 pub(crate) enum Site<'a> {
-    /// It may depend on something outside the job, so it is never stuck.
-    Unknown,
+    /// It may depend on something outside the job, so it is never stuck. The words say what it waits for.
+    Open(&'static str),
     Request(&'static str, Request),
     /// For any of the requests that the function lists.
     Requests(&'static str, &'a dyn Fn() -> Vec<Request>),
     Probe(&'static str, Handle<Comm>, Pattern),
     Collective(&'a Comm, &'a Call),
     Finalize,
-    /// The words say what it waits for.
-    Window(&'static str),
+    /// For what the words say: from some member of the window's communicator, at this target if one is known.
+    Window(&'static str, &'a Comm, Option<Rank>),
+    /// For this target's `MPI_Win_post`, and that rank alone.
+    Post(&'a Comm, Rank),
     /// A collective call on a file, or one that waits for those begun before it.
-    File,
+    File(&'a Comm),
+}
+
+/// Whom an operation of several steps waits for.
+#[derive(Clone, Copy, Debug)]
+pub enum Dependence {
+    /// That is not known.
+    Unknown,
+    /// The members of its communicator, if that still has this context.
+    Members(Context),
+    /// The other side of a partitioned transfer, which has a length if it is a send.
+    Partner(Rank, Tag, Option<usize>),
+    /// The program itself, to mark partitions ready.
+    Partitions,
 }
 
 impl Site<'_> {
     pub(super) fn describe(self, job: &Job) -> Wait {
-        let plain = |call: &str, goal| Wait { call: call.into(), goal, needs: None };
-        match self {
-            Self::Unknown => plain("MPI", Goal::Other(String::new())),
-            Self::Request(call, request) => any_of(call, &[request], job),
-            Self::Requests(call, list) => any_of(call, &list(), job),
+        let (call, (goal, needs)) = self.parts(job);
+        let (mut ranks, mut others) = (Vec::new(), Vec::new());
+        for &peer in needs.iter().flatten().filter(|&&peer| peer != job.me) {
+            if peer.index() < job.size() { ranks.push(peer.0) } else { others.push(peer) }
+        }
+        ranks.sort_unstable();
+        let is_forsaken = !others.is_empty() && dynamic::have_gone(&others);
+        let needs = needs.map(|_| runs(&ranks)).filter(|runs| runs.len() <= RUNS && (others.is_empty() || is_forsaken));
+        Wait { call, goal, needs, is_forsaken }
+    }
+
+    fn parts(self, job: &Job) -> (String, Aim) {
+        let among = |comm, goal| (goal, Some(members(comm).collect()));
+        let (call, aim) = match self {
+            Self::Open(what) => ("MPI", (Goal::Other(what.into()), None)),
+            Self::Request(call, request) => (call, any_of(&[request], job)),
+            Self::Requests(call, list) => (call, any_of(&list(), job)),
             Self::Probe(call, comm, pattern) => {
                 let mut needs = Vec::new();
-                let found = transfer(comm.id(), Awaited::Message(pattern), &mut needs);
-                Wait { needs: found.as_ref().and(runs(needs, job)), ..plain(call, transfers(found.into_iter(), 1)) }
-            }
-            Self::Collective(comm, call) => {
-                let name = call.function().name();
-                let turn = (comm.context.0, comm.collectives_begun());
-                let members = comm.group().peers().chain(comm.remote_group().into_iter().flat_map(|it| it.peers()));
-                Wait {
-                    call: format!("MPI_{}{}", name[..1].to_uppercase(), &name[1..]),
-                    goal: Goal::Collective { comm: label(comm), turn, root: root(call) },
-                    needs: runs(members.collect(), job),
+                match transfer(comm.id(), Awaited::Message(pattern), &mut needs) {
+                    Some(found) => (call, (Goal::Transfers(vec![found], 0), Some(needs))),
+                    None => ("MPI", (Goal::Other("the other members of a new communicator".into()), None)),
                 }
             }
-            Self::Finalize => plain("MPI_Finalize", Goal::Finalize),
-            Self::File => plain("a call on a file", Goal::Other("the other ranks' collective call".into())),
-            Self::Window(what) => plain("a one-sided call", Goal::Other(what.into())),
-        }
+            Self::Collective(comm, call) => {
+                let (name, turn) = (call.function().name(), (comm.context.0, comm.collectives_begun()));
+                let goal = Goal::Collective { comm: label(comm), turn, root: root(call) };
+                return (format!("MPI_{}{}", name[..1].to_uppercase(), &name[1..]), among(comm, goal));
+            }
+            Self::Finalize => ("MPI_Finalize", (Goal::Finalize, None)),
+            Self::File(comm) => {
+                ("a call on a file", among(comm, Goal::Other("the other ranks' collective call".into())))
+            }
+            Self::Window(what, comm, target) => {
+                let at = |target| Goal::At(what.into(), comm.group().peer(target).0);
+                ("a one-sided call", among(comm, target.map_or_else(|| Goal::Other(what.into()), at)))
+            }
+            Self::Post(comm, target) => {
+                let peer = comm.group().peer(target);
+                ("a one-sided call", (Goal::At("MPI_Win_post".into(), peer.0), Some(vec![peer])))
+            }
+        };
+        (call.into(), aim)
     }
+}
+
+/// What a wait is for, and if they are known, the processes without one of which it cannot end.
+type Aim = (Goal, Option<Vec<Peer>>);
+
+fn members(comm: &Comm) -> impl Iterator<Item = Peer> {
+    comm.group().peers().chain(comm.remote_group().into_iter().flat_map(|group| group.peers()))
 }
 
 fn root(call: &Call) -> Option<u32> {
@@ -87,31 +127,41 @@ fn label(comm: &Comm) -> String {
     }
 }
 
-fn transfers(found: impl Iterator<Item = Transfer>, total: usize) -> Goal {
-    let sample: Vec<_> = found.take(SAMPLE).collect();
-    let others = total - sample.len();
-    Goal::Transfers(sample, others)
-}
-
-fn any_of(call: &str, requests: &[Request], job: &Job) -> Wait {
-    let mut needs = Vec::new();
-    let describe = |request: &Request| {
-        let (owner, awaited) = request.awaited()?;
-        let found = transfer(owner, awaited, &mut needs);
+fn any_of(requests: &[Request], job: &Job) -> Aim {
+    let (mut needs, mut found, mut words, mut known) = (Vec::new(), Vec::new(), None, 0);
+    for request in requests.iter().take(SEARCH) {
+        let before = needs.len();
+        let comm = || request.comm()?.get().ok();
+        match (request.awaited(), request.dependence()) {
+            (Some((owner, awaited)), _) => found.extend(transfer(owner, awaited, &mut needs)),
+            (_, Dependence::Partner(rank, tag, sends)) => found.extend(comm().and_then(|comm| {
+                let peer = comm.peer(rank).ok()?;
+                needs.push(peer);
+                let (peer, tag, context) = (Some((peer.0, rank.0)), Some(tag.0), comm.context.0);
+                Some(Transfer { sends, is_partitioned: true, peer, tag, context, comm: label(&comm) })
+            })),
+            (_, Dependence::Partitions) => {
+                needs.push(job.me);
+                words = Some("a partitioned send that MPI_Pready has not been called for in full".into());
+            }
+            (_, Dependence::Members(context)) => {
+                comm().filter(|comm| comm.context == context).inspect(|comm| needs.extend(members(comm)));
+            }
+            (_, Dependence::Unknown) => {}
+        }
+        known += usize::from(needs.len() > before);
         // Each wildcard adds a whole group.
         if needs.len() > 2 * job.size() {
             needs.sort_unstable();
             needs.dedup();
         }
-        found
-    };
-    let found: Vec<_> = requests.iter().take(SEARCH).filter_map(describe).collect();
-    let needs = runs(needs, job).filter(|_| found.len() == requests.len());
-    let goal = match requests.iter().find_map(|request| request.comm()?.get().ok()) {
-        Some(comm) if found.is_empty() => Goal::Other(format!("a nonblocking operation on {}", label(&comm))),
-        _ => transfers(found.into_iter(), requests.len()),
-    };
-    Wait { call: call.into(), goal, needs }
+    }
+    let comm = requests.iter().find_map(|request| request.comm()?.get().ok());
+    let words = words.or_else(|| comm.map(|comm| format!("a nonblocking operation on {}", label(&comm))));
+    found.truncate(SAMPLE);
+    let others = requests.len() - found.len();
+    let goal = words.filter(|_| found.is_empty()).map_or(Goal::Transfers(found, others), Goal::Other);
+    (goal, (known == requests.len()).then_some(needs))
 }
 
 /// Describes a transfer that the program itself has asked for, and adds the peers that can end it to `needs`.
@@ -133,15 +183,7 @@ fn transfer(owner: u32, awaited: Awaited, needs: &mut Vec<Peer>) -> Option<Trans
         None => needs.extend(targets.peers()),
     }
     let (peer, tag) = (peer.map(|(peer, rank)| (peer.0, rank.0)), tag.map(|tag| tag.0));
-    Some(Transfer { sends, peer, tag, context: comm.context.0, comm: label(&comm) })
-}
-
-/// `peers` without this rank, as runs.
-fn runs(mut peers: Vec<Peer>, job: &Job) -> Option<Vec<Range<u32>>> {
-    peers.retain(|&peer| peer != job.me);
-    peers.sort_unstable();
-    let runs = peers.chunk_by(|one, next| next.0 - one.0 <= 1).map(|run| run[0].0..run[run.len() - 1].0 + 1);
-    Some(runs.collect::<Vec<_>>()).filter(|runs| runs.len() <= RUNS)
+    Some(Transfer { sends, is_partitioned: false, peer, tag, context: comm.context.0, comm: label(&comm) })
 }
 
 /// The program's unmatched message that comes nearest to what `waits` want.

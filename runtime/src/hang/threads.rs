@@ -4,8 +4,10 @@ use std::fs;
 
 use crate::engine::HELPER_NAME;
 
-/// The library's threads that never end a wait by themselves. The second keeps the fabric's registrations true.
-const BYSTANDERS: [&str; 2] = [HELPER_NAME, "rmpi-pages"];
+/// The library's threads that never end a wait by themselves. The second keeps the fabric's registrations true, the
+/// third tells event loops of work, and the rest deal with other jobs, for which a stuck rank does not wait.
+const BYSTANDERS: [&str; 7] =
+    [HELPER_NAME, "rmpi-pages", "rmpi-events", "rmpi-door", "rmpi-greeter", "rmpi-watcher", "rmpi-spawner"];
 
 /// If no thread outside `waiting` can go on by itself: each of them, and how often it has left its CPU. The program's
 /// threads count only if they `may_call` MPI, and the library's others always do.

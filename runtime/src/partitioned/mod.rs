@@ -18,6 +18,7 @@ use rmpi_datatype::Buffer;
 use rustc_hash::FxHashMap;
 
 use crate::comm::{Channel, Comm};
+use crate::hang::Dependence;
 use crate::request::Request;
 use crate::sync::Sparse;
 
@@ -39,6 +40,7 @@ struct Stream {
     comm: Arc<Comm>,
     buffer: Buffer,
     partitions: usize,
+    tag: Tag,
     /// The other side and the pair's own context, unless that side is `MPI_PROC_NULL`.
     other: Option<(Rank, ContextId)>,
 }
@@ -62,7 +64,11 @@ impl Stream {
             *ordinal = ordinal.wrapping_add(1);
             (rank, comm.context.derive(u64::from(tag.0) << 32 | u64::from(*ordinal)).id(Channel::Partitioned))
         });
-        Ok(Self { comm: comm.clone(), buffer, partitions, other })
+        Ok(Self { comm: comm.clone(), buffer, partitions, tag, other })
+    }
+
+    fn partner(&self, sends: Option<usize>) -> Dependence {
+        self.other.map_or(Dependence::Unknown, |(rank, _)| Dependence::Partner(rank, self.tag, sends))
     }
 
     fn partition_len(&self) -> usize {

@@ -14,13 +14,13 @@ use super::{CUT, Cut, Side, Stream, has_ended, reap, refuse_if_active};
 use crate::comm::Comm;
 use crate::engine::{Affinity, Task, poll_once};
 use crate::handle::Handle;
+use crate::hang::Dependence;
 use crate::request::{Completion, Operation, Phase, Request, Source, Status};
 use crate::sync::lock;
 
 struct Receiver {
     this: Weak<Receiver>,
     stream: Stream,
-    tag: Tag,
     cut: Cut,
     round: Mutex<Round>,
 }
@@ -47,7 +47,7 @@ impl Comm {
     ) -> Result<Request> {
         let stream = Stream::new(self, Side::Receive, buffer, partitions, from, tag)?;
         let (cut, round) = Default::default();
-        Request::new(Arc::new_cyclic(|this| Receiver { this: this.clone(), stream, tag, cut, round }))
+        Request::new(Arc::new_cyclic(|this| Receiver { this: this.clone(), stream, cut, round }))
     }
 }
 
@@ -108,7 +108,7 @@ impl Receiver {
             self.receive(buffer.range(bytes), Tag(piece as u32)).map(|receive| round.pieces.push_back(Some(receive)))
         });
         let mismatch = self.stream.other.filter(|_| sent != room).map(|(from, _)| {
-            let (class, tag) = (if sent > room { Class::Truncate } else { Class::Count }, self.tag);
+            let (class, tag) = (if sent > room { Class::Truncate } else { Class::Count }, self.stream.tag);
             let sender = format!("rank {from} sends {sent} bytes in {count} partitions with tag {tag}");
             Error::new(class, format_args!("{sender}, but the partitioned receive expects {room}"))
         });
@@ -135,6 +135,10 @@ impl Operation for Receiver {
         self.stream.comm.lane.index as usize
     }
 
+    fn dependence(&self) -> Dependence {
+        self.stream.partner(None)
+    }
+
     fn phase(&self) -> Phase {
         let round = &mut *self.advance();
         match round.active {
@@ -148,7 +152,7 @@ impl Operation for Receiver {
         let (count, len) = self.cut();
         let status = self.stream.other.map_or(Status::NULL, |(from, _)| Status {
             source: Source::Rank(from),
-            tag: Some(self.tag),
+            tag: Some(self.stream.tag),
             len: self.stream.buffer.len().min(count * len),
             cancelled: false,
         });

@@ -10,6 +10,7 @@ use rmpi_pml::{Caller, Envelope, Mode};
 use super::{CUT, Cut, Side, Stream, reap, refuse_if_active};
 use crate::comm::Comm;
 use crate::handle::Handle;
+use crate::hang::Dependence;
 use crate::request::{Completion, Operation, Phase, Request};
 use crate::sync::lock;
 
@@ -98,6 +99,13 @@ impl Operation for Sender {
 
     fn lane(&self) -> usize {
         self.stream.comm.lane.index as usize
+    }
+
+    fn dependence(&self) -> Dependence {
+        match lock(&self.round).unready {
+            0 => self.stream.partner(Some(self.stream.buffer.len())),
+            _ => Dependence::Partitions,
+        }
     }
 
     fn phase(&self) -> Phase {

@@ -25,7 +25,7 @@ pub use wait::{Slot, peek_all, peek_any, peek_some, test_all, test_any, test_som
 use crate::comm::Comm;
 use crate::engine::{Engine, Idle, LANES, Lane, poll_once, wait_at};
 use crate::handle::{self, Handle};
-use crate::hang::Site;
+use crate::hang::{Dependence, Site};
 
 /// Marks the ids of sends and receives. Below it are the number of the lane and the pml's own id.
 const TRANSFER: u32 = handle::LIMIT;
@@ -150,6 +150,14 @@ impl Request {
     pub(crate) fn awaited(self) -> Option<(u32, Awaited)> {
         let (lane, id) = self.current()?.transfer()?;
         lane.lock().awaited(id)
+    }
+
+    /// Whom the request waits for, if it is more than a send or a receive.
+    pub(crate) fn dependence(self) -> Dependence {
+        match self.current().map(Self::kind) {
+            Some(Ok(Kind::Operation(operation))) => operation.dependence(),
+            _ => Dependence::Unknown,
+        }
     }
 
     /// How far the operation is. This makes no progress.

@@ -9,6 +9,7 @@ use rmpi_base::{Result, bail};
 use super::{Completion, Entry, Request, TRANSFER};
 use crate::comm::Comm;
 use crate::handle::Handle;
+use crate::hang::Dependence;
 
 /// How far a request is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,11 @@ pub trait Operation: Any + Send + Sync {
 
     /// How far it is.
     fn phase(&self) -> Phase;
+
+    /// Whom it waits for while it is pending.
+    fn dependence(&self) -> Dependence {
+        Dependence::Unknown
+    }
 
     /// How it ended. Called only while it is complete.
     fn peek(&self) -> Completion;

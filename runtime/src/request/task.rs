@@ -8,13 +8,14 @@ use std::task::{Context, Poll, Waker};
 use rmpi_base::Result;
 
 use super::{Completion, Operation, Phase, Request, Status};
-use crate::comm::Comm;
-use crate::engine::{Affinity, Task, wait_at, wait_until};
+use crate::comm::{Comm, Context as CommContext};
+use crate::engine::{Affinity, Task, wait_at};
 use crate::handle::Handle;
-use crate::hang::Site;
+use crate::hang::{Dependence, Site};
 
 struct Spawned {
     comm: Handle<Comm>,
+    context: CommContext,
     lane: usize,
     result: OnceLock<Result<Status>>,
 }
@@ -28,6 +29,10 @@ impl Operation for Spawned {
         self.lane
     }
 
+    fn dependence(&self) -> Dependence {
+        Dependence::Members(self.context)
+    }
+
     fn phase(&self) -> Phase {
         if self.result.get().is_some() { Phase::Complete } else { Phase::Pending }
     }
@@ -39,7 +44,7 @@ impl Operation for Spawned {
 
 impl Request {
     /// A request that completes with `future`. It is polled once now, so its first steps keep the order of calls, and
-    /// then by every wait and test.
+    /// then by every wait and test. It may wait only for the members of `comm`.
     pub fn spawn(
         comm: &Comm,
         affinity: Affinity,
@@ -50,8 +55,12 @@ impl Request {
         if first == Poll::Ready(Ok(Status::default())) {
             return Ok(Request::COMPLETE);
         }
-        let spawned =
-            Arc::new(Spawned { comm: comm.handle(), lane: comm.lane.index as usize, result: OnceLock::new() });
+        let spawned = Arc::new(Spawned {
+            comm: comm.handle(),
+            context: comm.context,
+            lane: comm.lane.index as usize,
+            result: OnceLock::new(),
+        });
         if let Poll::Ready(result) = first {
             spawned.result.get_or_init(|| result);
         } else {
@@ -80,7 +89,7 @@ impl Request {
 /// Runs `future`, which waits for operations on `comm`, to its end on this thread.
 #[inline(always)]
 pub fn block_on<R>(comm: &Comm, future: impl Future<Output = R>) -> R {
-    wait_until(comm.lane, polling(pin!(future)))
+    block_at(comm, Site::Open("a future of the Rust API"), future)
 }
 
 /// Like [`block_on`], for a future that only the job's ranks can end.

@@ -12,8 +12,6 @@ use crate::group::Group;
 use crate::hang::Site;
 use crate::sync::lock;
 
-const POST: Site = Site::Window("MPI_Win_post at a target");
-
 impl Window {
     /// Ends all ranks' accesses since the last fence, and lets new ones begin unless this is the `last`.
     pub fn fence(&self, last: bool) -> Result<()> {
@@ -66,7 +64,9 @@ impl Window {
     }
 
     pub(super) fn await_post(&self, target: Rank) {
-        wait_at(self.part.comm.lane, POST, || self.seat.control.is_posted(target).then_some(()));
+        wait_at(self.part.comm.lane, Site::Post(&self.part.comm, target), || {
+            self.seat.control.is_posted(target).then_some(())
+        });
         self.targets[target.index()].epoch.set(Epoch::ACTIVE);
     }
 
@@ -79,7 +79,11 @@ impl Window {
         // In any order: one target may post only after another has seen this rank complete.
         while !pending.is_empty() {
             let posted = || pending.iter().rposition(|&target| self.seat.control.is_posted(target));
-            let at = wait_at(self.part.comm.lane, POST, posted);
+            let site = match pending[..] {
+                [target] => Site::Post(&self.part.comm, target),
+                _ => Site::Window("MPI_Win_post at its targets", &self.part.comm, None),
+            };
+            let at = wait_at(self.part.comm.lane, site, posted);
             self.complete_at(pending.swap_remove(at))?;
         }
         self.epoch.set(Epoch::CLOSED);
@@ -112,7 +116,8 @@ impl Window {
         };
         let ended = || self.seat.control.completed() >= expected;
         if wait {
-            wait_at(self.part.comm.lane, Site::Window("MPI_Win_complete at its origins"), || ended().then_some(()));
+            let site = Site::Window("MPI_Win_complete at its origins", &self.part.comm, None);
+            wait_at(self.part.comm.lane, site, || ended().then_some(()));
         } else if !ended() {
             poll_once(self.part.comm.lane);
         }

@@ -82,15 +82,19 @@ impl Window {
         self.busy.load(Acquire)
     }
 
-    fn await_origin(&self, mut ready: impl FnMut(&mut Origin<Ticket>) -> Result<bool>) -> Result<()> {
-        let site = Site::Window("a target's answer or lock");
+    fn await_origin(
+        &self,
+        target: Option<Rank>,
+        mut ready: impl FnMut(&mut Origin<Ticket>) -> Result<bool>,
+    ) -> Result<()> {
+        let site = Site::Window("an answer or the lock", &self.part.comm, target);
         wait_at(self.part.comm.lane, site, || self.with_origin(&mut ready).map(|ready| ready.then_some(())).transpose())
     }
 
     /// Adds steps for `target`, or for any, and waits until the origin has taken them.
     pub(super) fn submit(&self, target: Option<Rank>, add: impl FnOnce(&mut Origin<Ticket>)) -> Result<()> {
         let mut add = Some(add);
-        self.await_origin(|origin| {
+        self.await_origin(target, |origin| {
             if let Some(add) = add.take() {
                 add(origin);
             }
@@ -101,7 +105,7 @@ impl Window {
     /// Waits until what has been submitted for `target`, or for all, has come to `depth`.
     pub(super) fn await_messages(&self, target: Option<Rank>, depth: Depth) -> Result<()> {
         let mark = self.with_origin(|origin| origin.ship(self, target))?;
-        self.await_origin(|origin| origin.has_reached(self, target, mark, depth))
+        self.await_origin(target, |origin| origin.has_reached(self, target, mark, depth))
     }
 
     /// Like [`Window::await_messages`], and fails if a target has refused an access.

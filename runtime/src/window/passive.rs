@@ -37,16 +37,16 @@ impl Window {
         });
         drop(books);
         match (kind, target.near) {
-            (Some(kind), Some((seat, _))) => self.acquire(seat, kind),
+            (Some(kind), Some((seat, _))) => self.acquire(rank, seat, kind),
             (Some(kind), None) => self.submit(Some(rank), |origin| origin.lock(rank, kind))?,
             (None, _) => {}
         }
         Ok(())
     }
 
-    fn acquire(&self, seat: Seat, kind: Lock) {
+    fn acquire(&self, rank: Rank, seat: Seat, kind: Lock) {
         let mut attempt = Attempt::new(kind);
-        let site = Site::Window("a lock that another rank holds");
+        let site = Site::Window("the lock", &self.part.comm, Some(rank));
         wait_at(self.part.comm.lane, site, || attempt.poll(seat.control, || self.part.wake()).then_some(()));
     }
 
@@ -94,7 +94,8 @@ impl Window {
         self.epoch.set(if checked { Epoch::SHARED } else { Epoch::UNCHECKED });
         drop(books);
         if checked {
-            self.targets.iter().filter_map(|target| target.near).for_each(|(seat, _)| self.acquire(seat, Lock::Shared));
+            let near = (0..).zip(&self.targets).filter_map(|(rank, target)| Some((Rank(rank), target.near?.0)));
+            near.for_each(|(rank, seat)| self.acquire(rank, seat, Lock::Shared));
         }
         Ok(())
     }

@@ -94,6 +94,75 @@ static void locks(void) {
     MPI_Win_unlock(1 - rank, win);
 }
 
+/* Ranks 1 and 2 wait for each other, rank 3 for them, and rank 0 for rank 4, which computes. */
+static void knot(void) {
+    MPI_Comm pair;
+    MPI_Request request;
+    MPI_Comm_split(WORLD, rank == 1 || rank == 2, 0, &pair);
+    if (rank == 0) take(4, 0);
+    if (rank == 1) MPI_Ibarrier(pair, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank == 2) MPI_Recv(big, 1, MPI_CHAR, MPI_ANY_SOURCE, 0, pair, MPI_STATUS_IGNORE);
+    if (rank == 3) take(2, 0);
+    sleeps(NULL);
+}
+
+static void partitions(void) {
+    MPI_Request request;
+    if (rank) MPI_Precv_init(big, 2, 1, MPI_CHAR, 0, 6, WORLD, MPI_INFO_NULL, &request);
+    else MPI_Psend_init(big, 2, 1, MPI_CHAR, 1, 6, WORLD, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    if (!rank) MPI_Pready(0, request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void no_post(void) {
+    MPI_Win win;
+    MPI_Group all, other;
+    MPI_Win_create(big, 8, 1, MPI_INFO_NULL, WORLD, &win);
+    MPI_Win_get_group(win, &all);
+    MPI_Group_incl(all, 1, &(int){1 - rank}, &other);
+    MPI_Win_start(other, 0, win);
+    MPI_Win_complete(win);
+}
+
+static void lone_write(void) {
+    MPI_File file;
+    MPI_File_open(WORLD, "/dev/null", MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    if (rank) MPI_File_write_all(file, big, 1, MPI_CHAR, MPI_STATUS_IGNORE);
+    else take(1, 0);
+}
+
+static char *program;
+
+/* The intercommunicator between this job and two children that run `name`. */
+static MPI_Comm family(char *name, int *is_child) {
+    MPI_Comm other;
+    MPI_Comm_get_parent(&other);
+    if (!(*is_child = other != MPI_COMM_NULL))
+        MPI_Comm_spawn(program, (char *[]){name, NULL}, 2, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
+    return other;
+}
+
+static void children_have_gone(void) {
+    int is_child;
+    MPI_Comm other = family("children_have_gone", &is_child);
+    if (is_child) MPI_Send(big, 1, MPI_CHAR, 0, 0, other);
+    else while (rank == 0) MPI_Recv(big, 1, MPI_CHAR, MPI_ANY_SOURCE, 0, other, MPI_STATUS_IGNORE);
+}
+
+static void parents_have_gone(void) {
+    int is_child;
+    MPI_Comm other = family("parents_have_gone", &is_child);
+    if (is_child && rank == 1) MPI_Ssend(big, 1, MPI_CHAR, 0, 4, other);
+}
+
+static void ring_after_spawn(void) {
+    int is_child;
+    family("ring_after_spawn", &is_child);
+    if (is_child) sleeps(NULL);
+    ring();
+}
+
 static void *receives(void *tag) {
     char byte;
     MPI_Recv(&byte, 1, MPI_CHAR, 1 - rank, (int)(size_t)tag, WORLD, MPI_STATUS_IGNORE);
@@ -227,16 +296,46 @@ static void generalized(void) {
     pthread_join(thread, NULL);
 }
 
-static char *program;
-
-/* The parents wait for a job whose one rank waits for nobody. */
+/* The parents wait for a job whose ranks wait for nobody, and then for each other. */
 static void slow_child(void) {
-    MPI_Comm other;
-    MPI_Comm_get_parent(&other);
-    if (other != MPI_COMM_NULL) sleep(LONG);
-    else MPI_Comm_spawn(program, (char *[]){"slow_child", NULL}, 1, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
-    MPI_Barrier(other);
+    int is_child;
+    MPI_Comm other = family("slow_child", &is_child);
+    if (is_child) sleep(LONG);
+    if (rank == 0) MPI_Sendrecv_replace(big, 1, MPI_CHAR, 0, 0, 0, 0, other, MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
     MPI_Comm_disconnect(&other);
+}
+
+/* Ranks 0 and 1 would wait for each other, but for a wildcard that the computing rank 2 can satisfy. */
+static void open_wildcard(void) {
+    if (rank == 0) take(MPI_ANY_SOURCE, 0), give(1, 0);
+    if (rank == 1) take(0, 0);
+    if (rank == 2) sleep(LONG), give(0, 0);
+}
+
+/* The same, but for a second request. */
+static void open_request(void) {
+    MPI_Request both[2] = {MPI_REQUEST_NULL};
+    if (rank == 2) sleep(LONG);
+    MPI_Ibarrier(WORLD, both + 1);
+    if (rank == 1) take(0, 0), give(0, 0);
+    if (rank == 0) {
+        MPI_Irecv(big + 8, 4, MPI_CHAR, 1, 0, WORLD, both);
+        MPI_Waitany(2, both, &(int){0}, MPI_STATUS_IGNORE);
+        give(1, 0);
+    }
+    for (int at = 0; at < 2; at++) MPI_Wait(both + at, MPI_STATUS_IGNORE);
+}
+
+static void *cancels_late(void *request) { return sleep(LONG), MPI_Cancel(request), NULL; }
+
+static void late_cancellation(void) {
+    MPI_Request request, copy;
+    MPI_Irecv(big, 1, MPI_CHAR, 1 - rank, 0, WORLD, &request);
+    copy = request;
+    pthread_t thread = spawn(cancels_late, &copy);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    pthread_join(thread, NULL);
 }
 
 /* The command in HOLD_UP keeps BYTES in the network while both ranks wait; with FINALIZE, one of them does so there. */
@@ -280,6 +379,8 @@ int main(int argc, char **argv) {
         CASE(receive_from_finalized), CASE(barrier_with_finalized), CASE(doubling_sends), CASE(requests), CASE(locks),
         CASE(threads), CASE(slow_rank), CASE(slow_callback), CASE(leaf_has_left), CASE(late_thread), CASE(timed_wait),
         CASE(shared_semaphore), CASE(stopped_rank), CASE(generalized), CASE(slow_network), CASE(mixed), CASE(churn),
-        CASE(two_roots), CASE(slow_child), {0, 0}};
+        CASE(two_roots), CASE(slow_child), CASE(knot), CASE(partitions), CASE(no_post), CASE(lone_write),
+        CASE(children_have_gone), CASE(parents_have_gone), CASE(ring_after_spawn), CASE(open_wildcard),
+        CASE(open_request), CASE(late_cancellation), {0, 0}};
     return run_case(argc, argv, cases);
 }

@@ -69,7 +69,23 @@ fn a_deadlock_is_explained() {
         (&[SM, OFI], "doubling_sends", 2, &["in MPI_Send of", "cycle: 0 -> 1 -> 0", "MPI_Sendrecv"]),
         (&["--mca pml_ob1_buffering 0"], "doubling_sends", 2, &["rank 0: in MPI_Send of 1 bytes to rank 1"]),
         (&[SM], "requests", 2, &["MPI_Waitall for a receive from rank 1 with tag 1", ", or for a send of 1 bytes"]),
-        (&[SM, OFI], "locks", 2, &["in a one-sided call", "lock"]),
+        (&[SM, OFI], "locks", 2, &["rank 0: in a one-sided call for", "the lock at rank 1"]),
+        (&[SM, OFI], "no_post", 2, &["rank 0: in a one-sided call for MPI_Win_post at rank 1", "cycle: 0 -> 1 -> 0"]),
+        (&[SM], "lone_write", 2, &["rank 1: in a call on a file", "cycle: 0 -> 1 -> 0"]),
+        (
+            &[SM],
+            "partitions",
+            2,
+            &["MPI_Pready", "rank 1: in MPI_Wait for a partitioned receive from rank 0 with tag 6"],
+        ),
+        (
+            &[SM, HOSTS],
+            "knot",
+            5,
+            &["can never go on", "cycle: 1 -> 2 -> 1", "rank 0: in MPI_Recv from rank 4", "rank 4: computing"],
+        ),
+        (&[SM], "children_have_gone", 2, &["rank 0: in MPI_Recv from any rank", "the other job has finalized"]),
+        (&[SM], "ring_after_spawn", 2, &["cycle: 0 -> 1 -> 0"]),
         (
             &[SM, OFI],
             "threads",
@@ -88,6 +104,18 @@ fn a_deadlock_is_explained() {
 }
 
 #[test]
+fn a_wait_for_a_job_that_has_finalized_ends_without_a_launcher_too() {
+    let cases = [
+        ("children_have_gone", "deadlock: in MPI_Recv, this process waits for another job, which has finalized"),
+        ("parents_have_gone", "rank 1: in MPI_Ssend of 1 bytes to rank 0 of another job with tag 4"),
+        ("ring", "deadlock: in MPI_Recv, this process waits for itself"),
+    ];
+    at_once(cases, |(case, part)| {
+        drop(ends(Command::new("timeout").arg("120").arg(program("hang")).arg(case), 35, &[part]))
+    });
+}
+
+#[test]
 fn a_barrier_that_meets_a_broadcast_is_an_error() {
     at_once([SM, OFI], |way| {
         drop(ends(&mut job(way, "barrier_and_broadcast", 3), 16, &["MPI_Bcast", "calls, counts"]))
@@ -96,9 +124,16 @@ fn a_barrier_that_meets_a_broadcast_is_an_error() {
 
 #[test]
 fn a_correct_program_is_left_alone() {
-    let everywhere = [("slow_rank", 3), ("leaf_has_left", 3), ("slow_callback", 2), ("stopped_rank", 2)];
-    let local =
-        ["late_thread", "timed_wait", "shared_semaphore", "generalized", "slow_child"].map(|case| (SM, case, 2));
+    let everywhere = [
+        ("slow_rank", 3),
+        ("leaf_has_left", 3),
+        ("slow_callback", 2),
+        ("stopped_rank", 2),
+        ("open_wildcard", 3),
+        ("open_request", 3),
+    ];
+    let local = ["late_thread", "timed_wait", "shared_semaphore", "generalized", "slow_child", "late_cancellation"]
+        .map(|case| (SM, case, 2));
     let runs = everywhere.into_iter().flat_map(|(case, ranks)| [(SM, case, ranks), (HOSTS, case, ranks)]);
     at_once(runs.chain(local), |(way, case, ranks)| drop(succeed(&mut job(way, case, ranks))));
 }
