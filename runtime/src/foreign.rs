@@ -7,12 +7,13 @@ const fn replaced(
     names: &'static [&'static str],
     becomes: &'static [&'static str],
 ) -> ForeignComponent {
-    ForeignComponent { framework, names, becomes, implies: &[], notice: true }
+    ForeignComponent { framework, names, becomes, implies: &[], absence_implies: &[], notice: true }
 }
 
 pub(crate) static COMPONENTS: &[ForeignComponent] = &[
     ForeignComponent {
         implies: &[("btl_ofi_provider_include", "tcp")],
+        absence_implies: &[("btl_ofi_provider_exclude", "tcp")],
         notice: false,
         ..replaced("btl", &["tcp"], &["ofi"])
     },

@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
-use std::thread::ThreadId;
 
 use rmpi_base::{Result, bail};
 
@@ -40,7 +39,7 @@ impl ThreadLevel {
 /// The world model and the sessions that are open. It changes only under `TRANSITION`.
 static USERS: AtomicUsize = AtomicUsize::new(0);
 static TRANSITION: Mutex<()> = Mutex::new(());
-static WORLD: OnceLock<(ThreadLevel, ThreadId)> = OnceLock::new();
+static WORLD: OnceLock<(ThreadLevel, libc::pthread_t)> = OnceLock::new();
 static FINALIZED: AtomicBool = AtomicBool::new(false);
 
 /// Whether the world model or any session is open.
@@ -66,7 +65,13 @@ pub fn thread_level() -> ThreadLevel {
 
 /// Whether this thread called [`init`].
 pub fn is_main_thread() -> bool {
-    WORLD.get().is_some_and(|world| world.1 == std::thread::current().id())
+    WORLD.get().is_some_and(|world| world.1 == this_thread())
+}
+
+/// Unlike Rust's own handle, this allocates nothing that a C program's main thread would never free.
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::pthread_self() }
 }
 
 /// Counts one more user of the engine: the world model or a session. The very first waits for all ranks of the job.
@@ -95,6 +100,7 @@ pub(crate) fn release(together: bool) -> Result<()> {
             crate::hang::leave();
         }
         dynamic::await_children(engine);
+        engine.retire_helper();
         boot()?.set_active(false)?;
     }
     Ok(())
@@ -111,7 +117,7 @@ pub fn init(level: ThreadLevel) -> Result<()> {
     environment.set("maxprocs", engine.job().size());
     environment.set("thread_level", level.name());
     environment.set("mpi_initial_errhandler", "mpi_errors_are_fatal");
-    WORLD.get_or_init(|| (level, std::thread::current().id()));
+    WORLD.get_or_init(|| (level, this_thread()));
     dynamic::meet_parent()
 }
 

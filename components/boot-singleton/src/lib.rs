@@ -3,7 +3,7 @@
 //! It calls only the boot framework and the kernel. It refuses to start where the environment says that this process
 //! is one of several, so that a job never runs as many copies of rank 0.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, PoisonError};
@@ -75,8 +75,8 @@ fn check_alone(variable: impl Fn(&str) -> Option<String>) -> Result<()> {
 
 #[derive(Default)]
 struct Values {
-    staged: HashMap<String, Vec<u8>>,
-    visible: HashMap<String, Vec<u8>>,
+    staged: BTreeMap<String, Vec<u8>>,
+    visible: BTreeMap<String, Vec<u8>>,
 }
 
 struct Singleton {

@@ -3,9 +3,9 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use rmpi_base::{Class, Peer, Result, error};
+use rmpi_base::{Class, Peer, Result, bail, error};
 use rmpi_btl::{Header, Sink, Wake};
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd};
 
 use crate::fabric::Completion;
 use crate::params::TIMEOUT;
@@ -23,6 +23,10 @@ const COLD_AFTER: Duration = Duration::from_millis(1);
 const BUSY_STREAK: u32 = 3;
 /// How long the provider may refuse all that is left at the end. It does so for ever if the peer has closed.
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// After so many sleeps without a completion the lane looks for a caller that it cannot accept, and after as many more
+/// that all find one, it gives up.
+const RESTLESS_SLEEPS: u32 = 256;
 
 /// Tells from the length of the calls that read the queue whether a provider is copying.
 #[derive(Default)]
@@ -53,11 +57,27 @@ impl Pulse {
 pub(crate) struct Watchdog {
     timeout: Duration,
     last_visit: Instant,
+    /// The sleeps since the last completion.
+    sleeps: u32,
 }
 
 impl Watchdog {
     pub fn new(timeout: Duration) -> Self {
-        Self { timeout, last_visit: Instant::now() }
+        Self { timeout, last_visit: Instant::now(), sleeps: 0 }
+    }
+
+    /// A provider that has no descriptor for a caller says nothing. It only never lets the rank sleep.
+    fn before_sleep(&mut self, wake: Wake) -> Result<()> {
+        self.sleeps += 1;
+        if self.sleeps >= RESTLESS_SLEEPS {
+            let is_called = wake == Wake::Now || await_readable(wake, 0);
+            match is_called.then(|| eventfd(0, EventfdFlags::CLOEXEC)) {
+                Some(Err(_)) if self.sleeps < 2 * RESTLESS_SLEEPS => {}
+                Some(Err(cause)) => bail!(Other, "the ofi transport cannot accept a connection: {cause}"),
+                _ => self.sleeps = 0,
+            }
+        }
+        Ok(())
     }
 
     fn due(&mut self) -> bool {
@@ -82,7 +102,7 @@ impl Lane {
         moved |= start.is_some_and(|start| self.pulse.beats(start, !self.ended.is_empty()));
         while let Some(completion) = self.ended.pop_front() {
             self.complete(completion, sink)?;
-            moved = true;
+            (moved, self.watchdog.sleeps) = (true, 0);
         }
         self.remote.cache.tidy();
         if !self.unposted.is_empty() {
@@ -160,6 +180,7 @@ impl Lane {
     pub fn prepare_sleep(&mut self) -> Result<Wake> {
         self.flush()?;
         let wake = self.endpoint.arm();
+        self.watchdog.before_sleep(wake)?;
         self.endpoint.reap(&mut self.ended)?;
         // The descriptor tells neither that the provider has room again, nor of the further rails.
         let refused = !self.waiting.is_empty() || !self.unposted.is_empty() || self.remote.refused();
@@ -203,18 +224,22 @@ impl Lane {
     }
 
     fn nap(&mut self) {
-        let limit = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
-        let readable = match self.prepare_sleep() {
-            Ok(Wake::Now) => return,
-            Ok(Wake::Readable(fd)) => {
-                // SAFETY: the descriptor is open as long as the endpoint.
-                Some(PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(fd) }, PollFlags::IN))
-            }
-            _ => None,
-        };
-        // An interruption only shortens the nap.
-        let _ = rustix::event::poll({ readable }.as_mut_slice(), Some(&limit));
+        match self.prepare_sleep() {
+            Ok(Wake::Now) => {}
+            wake => _ = await_readable(wake.unwrap_or(Wake::Timer), 1_000_000),
+        }
     }
+}
+
+/// Waits at most so many nanoseconds for the descriptor of an open endpoint, if it has given one.
+fn await_readable(wake: Wake, tv_nsec: i64) -> bool {
+    let mut readable = match wake {
+        // SAFETY: the descriptor is open as long as the endpoint.
+        Wake::Readable(fd) => Some(PollFd::from_borrowed_fd(unsafe { BorrowedFd::borrow_raw(fd) }, PollFlags::IN)),
+        _ => None,
+    };
+    // An interruption only shortens the wait.
+    rustix::event::poll(readable.as_mut_slice(), Some(&Timespec { tv_sec: 0, tv_nsec })) == Ok(1)
 }
 
 /// Takes what arrives after the layer above has gone.

@@ -48,9 +48,9 @@ enum Reason<'a> {
 impl Tuned {
     /// The module as the parameters describe it; reads the rules file. Verbose reports go to `print`.
     pub fn new(settings: &Settings, print: impl Fn(&str) + Send + Sync + 'static) -> Result<Self> {
-        let mut tuned = Self::default();
+        let mut tuned = Self { forced: params::reproducible(settings).collect(), ..Self::default() };
         if settings.get(&params::DYNAMIC) {
-            tuned.forced = params::forced(settings).collect();
+            tuned.forced.extend(params::forced(settings));
             let path = settings.get(&params::RULES_FILE);
             if !path.is_empty() {
                 tuned.rules = Some(Arc::new(Rules::read(Path::new(&path))?));

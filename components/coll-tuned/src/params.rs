@@ -15,6 +15,11 @@ pub(crate) static RULES_FILE: Param<&str> = Param::new(
     "",
     "A rules file, in rmpi's format or one of Open MPI's. Every rank must read the same rules.",
 );
+static REPRODUCIBLE: Param<bool> = Param::new(
+    "coll_tuned_reproducible",
+    false,
+    "Makes the bits of a reduction independent of placement, transport, count and form, at some cost in speed.",
+);
 pub(crate) static VERBOSE: Param<i32> =
     Param::new("coll_tuned_verbose", 0, "Above 0, rank 0 of a communicator says which algorithm runs, and why.");
 
@@ -37,9 +42,10 @@ static ALLTOALL_REQUESTS: Param<u32> = Param::new(
     "The partners that a forced linear_sync has at a time; 0 means 32.",
 );
 
-const SETTINGS: [&dyn AnyParam; 13] = [
+const SETTINGS: [&dyn AnyParam; 14] = [
     &DYNAMIC,
     &RULES_FILE,
+    &REPRODUCIBLE,
     &VERBOSE,
     &TREE_FANOUT,
     &CHAIN_FANOUT,
@@ -87,6 +93,20 @@ pub const UNUSED_PARAMS: ForeignParam = ForeignParam {
     ],
     notice: Some("none of rmpi's algorithms for this collective has such a setting"),
 };
+
+/// If they are asked for, the algorithms whose order of operands follows from the ranks alone, and that need nothing.
+pub(crate) fn reproducible(settings: &Settings) -> impl Iterator<Item = Choice> {
+    const FIXED: &[(Function, &str)] = &[
+        (Function::Allreduce, "recursive_doubling"),
+        (Function::Reduce, "binomial"),
+        (Function::ReduceScatter, "butterfly"),
+        (Function::ReduceScatterBlock, "butterfly"),
+        (Function::Scan, "recursive_doubling"),
+        (Function::Exscan, "recursive_doubling"),
+    ];
+    let wanted = if settings.get(&REPRODUCIBLE) { FIXED } else { &[] };
+    wanted.iter().filter_map(|&(function, name)| Algorithm::find(function, name).map(Choice::new))
+}
 
 /// The choices that the parameters force.
 pub(crate) fn forced(settings: &Settings) -> impl Iterator<Item = Choice> {

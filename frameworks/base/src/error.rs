@@ -107,11 +107,14 @@ struct Details {
 }
 
 impl Error {
-    /// An error of `class`. The message starts in lower case and has no full stop.
+    /// An error of `class`. The message starts in lower case and has no full stop. If it tells of a lack of memory or
+    /// descriptors, the process's limit is added.
     #[cold]
     #[inline(never)]
     pub fn new(class: Class, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { class, message: message.to_string(), added_code: None }))
+        let mut message = message.to_string();
+        message += &crate::limits::behind(class, &message);
+        Self(Box::new(Details { class, message, added_code: None }))
     }
 
     /// The MPI error class.

@@ -5,6 +5,7 @@
 mod copy;
 mod error;
 mod ids;
+pub mod limits;
 
 pub use copy::copy;
 pub use error::{Class, Error, Result};

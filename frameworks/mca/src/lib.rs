@@ -26,7 +26,7 @@ mod value;
 pub use param::{AnyParam, Enum, Kind, List, Param, Spec};
 pub use registry::{Component, ForeignComponent, ForeignParam, Registry};
 pub use settings::Settings;
-pub use source::{ENV_PREFIX, Source};
+pub use source::{Assignment, ENV_PREFIX, Source};
 pub use value::{Shape, Value};
 
 /// The candidate that `word` is most likely a misspelling of, as a clause to append to a message; or nothing.

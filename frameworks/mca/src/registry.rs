@@ -80,7 +80,7 @@ impl fmt::Debug for Component {
     }
 }
 
-/// Components of another MPI. Excluding one does nothing; including one selects what stands in for it.
+/// Components of another MPI. Including one selects what stands in for it, and excluding one drops no component.
 #[derive(Clone, Copy, Debug)]
 pub struct ForeignComponent {
     /// Their framework.
@@ -91,6 +91,8 @@ pub struct ForeignComponent {
     pub becomes: &'static [&'static str],
     /// Parameters that take these values unless set, when nothing else in the list asks for the stand-in.
     pub implies: &'static [(&'static str, &'static str)],
+    /// Parameters that take these values unless set, when the list excludes one of them.
+    pub absence_implies: &'static [(&'static str, &'static str)],
     /// Whether the user is told of the replacement.
     pub notice: bool,
 }

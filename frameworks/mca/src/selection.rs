@@ -29,6 +29,7 @@ pub(crate) fn parse(registry: &Registry, framework: &str, list: &str) -> Result<
             listed.push(own.name);
         } else if let Some(foreign) = foreigners().find(|foreign| foreign.names.contains(&word)) {
             if exclude {
+                selection.implied.extend(foreign.absence_implies);
                 continue;
             }
             listed.extend(foreign.becomes);

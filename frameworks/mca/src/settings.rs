@@ -33,8 +33,14 @@ impl Settings {
 
     /// Like [`Settings::load`], under the names and values of a command line.
     pub fn load_with(registry: &Registry, flags: &[(&str, &str)]) -> Result<Self> {
+        Self::load_tuned(registry, flags, Vec::new())
+    }
+
+    /// Like [`Settings::load_with`]. What is `tuned`, the strongest first, ranks between the environment and the files.
+    pub fn load_tuned(registry: &Registry, flags: &[(&str, &str)], tuned: Vec<Assignment>) -> Result<Self> {
         let mut loader = Loader::new(registry, flags)?;
         loader.assign(source::environment()?)?;
+        loader.assign(tuned)?;
         loader.assign(source::files(&loader.settings.get(&PARAM_FILES))?)?;
         loader.finish()
     }

@@ -56,14 +56,19 @@ impl fmt::Display for Source {
 }
 
 /// A name and a value, as the user wrote them.
-pub(crate) struct Assignment {
-    pub(crate) name: String,
-    pub(crate) text: String,
-    pub(crate) source: Source,
+#[derive(Clone)]
+pub struct Assignment {
+    /// In lower case.
+    pub name: String,
+    /// The value.
+    pub text: String,
+    /// Where it stands.
+    pub source: Source,
 }
 
 impl Assignment {
-    pub(crate) fn new(name: &str, text: &str, source: Source) -> Self {
+    /// Takes the name in either case.
+    pub fn new(name: &str, text: &str, source: Source) -> Self {
         Self { name: name.trim().to_ascii_lowercase(), text: text.to_owned(), source }
     }
 }

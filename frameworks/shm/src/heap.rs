@@ -3,7 +3,7 @@
 //! Each block is one extent. A freed extent keeps its place and length and is reused by the same process, so a
 //! mapping that a peer has kept never goes stale.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rmpi_base::{Result, bail};
@@ -18,7 +18,7 @@ struct Blocks {
     /// By address.
     live: BTreeMap<usize, Extent>,
     /// The offsets of free extents, by length.
-    free: HashMap<usize, Vec<u64>>,
+    free: BTreeMap<usize, Vec<u64>>,
 }
 
 /// Shared memory that this process owns. Dropping it frees it for all ranks.

@@ -5,10 +5,9 @@
 //! copies of [`WORTH_IT`] bytes lose, so a range is moved once it has carried that much. Some machines take
 //! ten times as long over it, so the time that moves take is also held to an allowance, which traffic tops up.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
-
-use rustc_hash::FxHashMap;
 
 const HUGE: usize = 2 << 20;
 const WORTH_IT: usize = 8 << 20;
@@ -36,7 +35,7 @@ struct Range {
 
 #[derive(Default)]
 pub(crate) struct HugePages {
-    ranges: FxHashMap<usize, Range>,
+    ranges: BTreeMap<usize, Range>,
     /// How much of the allowance is used up.
     spent: Duration,
 }

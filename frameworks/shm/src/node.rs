@@ -41,7 +41,7 @@ pub struct Desk {
 }
 
 /// A page-aligned range of the node's file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Extent {
     /// Where it starts; never 0.
     pub offset: u64,

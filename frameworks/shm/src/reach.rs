@@ -3,10 +3,10 @@
 //! A block of the shared heap is mapped and copied like local memory. Anything else goes through the kernel's
 //! cross-memory attach, which a container or a security module may deny at any time.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use rmpi_mca::{Enum, Param, Settings};
-use rustc_hash::FxHashMap;
 
 use crate::copy::overwrite;
 use crate::distance::Distance;
@@ -122,7 +122,12 @@ pub struct Methods {
 impl Methods {
     /// Reads the parameters.
     pub fn new(settings: &Settings) -> Self {
-        Self { attach: settings.get(&SINGLE_COPY) == Mechanism::Cma, huge_pages: settings.get(&HUGE_PAGES) }
+        // Valgrind cannot see another process's writes, and would call the data uninitialised.
+        let is_watched = std::env::var("LD_PRELOAD").is_ok_and(|list| list.contains("vgpreload_memcheck"));
+        Self {
+            attach: settings.get(&SINGLE_COPY) == Mechanism::Cma && !is_watched,
+            huge_pages: settings.get(&HUGE_PAGES),
+        }
     }
 }
 
@@ -132,7 +137,7 @@ pub struct Reach {
     methods: Methods,
     attach: Vec<Attach>,
     invited: bool,
-    mappings: FxHashMap<Extent, Mapping>,
+    mappings: BTreeMap<Extent, Mapping>,
     fingerprints: Fingerprints,
 }
 
@@ -145,7 +150,7 @@ impl Reach {
             methods,
             attach,
             invited: false,
-            mappings: FxHashMap::default(),
+            mappings: BTreeMap::default(),
             fingerprints: Fingerprints::default(),
         }
     }

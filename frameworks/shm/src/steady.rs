@@ -4,16 +4,17 @@
 //! line must be won back from the other die, which costs several times what a single copy saves. That does not happen
 //! to a buffer that is not being rewritten. The verdict guides speed alone.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hasher};
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
 const SAMPLES: usize = 8;
 const BUFFERS: usize = 4096;
 
 /// A fingerprint of each recently sent buffer, by address.
 #[derive(Default)]
-pub(crate) struct Fingerprints(FxHashMap<usize, u64>);
+pub(crate) struct Fingerprints(BTreeMap<usize, u64>);
 
 impl Fingerprints {
     /// Whether the buffer seems unchanged since it was last asked about.

@@ -96,7 +96,12 @@ impl Context {
     }
 
     pub(super) fn release(self) {
-        lock(&LIVE).remove(&self.0);
+        let mut live = lock(&LIVE);
+        live.remove(&self.0);
+        // Valgrind takes a hash table that outlives the program for a possible leak.
+        if live.is_empty() {
+            live.shrink_to_fit();
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The library's own thread, started on first need. It takes no signal and never calls the program back.
+//! The library's own thread, started on first need and ended with MPI. It takes no signal and never calls the program back.
 //!
 //! It polls a lane that has work in flight while the program computes. While the program sleeps, it turns the
 //! transports' descriptors into rings of the doorbell. At all other times it is parked.
@@ -7,9 +7,10 @@ use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, compiler_fence};
 use std::sync::{LazyLock, Mutex};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use rmpi_base::{Result, error};
+use rmpi_base::{Error, error};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 
 use super::biased::fence_all_threads;
@@ -35,7 +36,13 @@ static BUSY: AtomicBool = AtomicBool::new(false);
 static SLEEPERS: AtomicU32 = AtomicU32::new(0);
 static WATCHED: Mutex<Vec<RawFd>> = Mutex::new(Vec::new());
 /// Writing to it wakes the helper.
-static BELL: LazyLock<OwnedFd> = LazyLock::new(|| or_abort(start()));
+static BELL: LazyLock<OwnedFd> = LazyLock::new(|| {
+    or_abort(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|cause| cannot_start(cause.into())))
+});
+/// Set from before the thread's start until after its end.
+static EXISTS: AtomicBool = AtomicBool::new(false);
+static STOPPING: AtomicBool = AtomicBool::new(false);
+static THREAD: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
 
 /// Says that a lane has work in flight.
 #[inline(always)]
@@ -61,6 +68,10 @@ fn unpark() {
 fn nudge() {
     // A full counter wakes the helper just as well.
     let _ = rustix::io::write(&*BELL, &1u64.to_ne_bytes());
+    if !EXISTS.swap(true, SeqCst) {
+        let started = rmpi_boot::with_signals_blocked(|| std::thread::Builder::new().name(NAME.into()).spawn(run));
+        *lock(&THREAD) = Some(or_abort(started.map_err(cannot_start)));
+    }
 }
 
 /// Runs `sleep`, and rings the doorbell if one of `descriptors` becomes readable meanwhile.
@@ -83,19 +94,26 @@ pub(super) fn forget_descriptors() {
     lock(&WATCHED).clear();
 }
 
-fn start() -> Result<OwnedFd> {
-    let failed =
-        |cause: std::io::Error| error!(Other, "cannot start the progress thread: {cause}; see ulimit -u and -n");
-    let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|cause| failed(cause.into()))?;
-    rmpi_boot::with_signals_blocked(|| std::thread::Builder::new().name(NAME.into()).spawn(run)).map_err(failed)?;
-    Ok(bell)
+fn cannot_start(cause: std::io::Error) -> Error {
+    error!(Other, "cannot start the progress thread: {cause}; see ulimit -u")
+}
+
+/// Waits for the thread to end. The next [`alert`] starts another.
+pub(super) fn stop() {
+    let Some(thread) = lock(&THREAD).take() else { return };
+    STOPPING.store(true, SeqCst);
+    nudge();
+    _ = thread.join();
+    STOPPING.store(false, SeqCst);
+    EXISTS.store(false, SeqCst);
+    PARKED.store(true, SeqCst);
 }
 
 fn run() {
     let (mut onlooker, mut tick, mut quiet_ticks) = (Onlooker::default(), SHORTEST_TICK, 0);
     // A sleeping thread of the program wakes for all work, and does it itself.
     let needed = |lane: &Lane| lane.has_work_in_flight() && SLEEPERS.load(SeqCst) == 0;
-    loop {
+    while !STOPPING.load(SeqCst) {
         let parked = PARKED.load(Relaxed);
         let rest = if Lane::all().any(|lane| lane.listener.has_windows()) { LISTENING_TICK } else { PARKED_TICK };
         let timed_out = pause(if parked { rest } else { tick });

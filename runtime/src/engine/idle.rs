@@ -21,9 +21,9 @@ const SLOW_YIELD: Duration = Duration::from_micros(900);
 const YIELDLESS_WAITS: u32 = 256;
 /// Long enough for another core's stores to land: see [`rmpi_shm::Doorbell`].
 const GRACE: Duration = Duration::from_micros(2);
-const FIRST_SLEEP: Duration = Duration::from_micros(500);
-const LONGEST_SLEEP: Duration = Duration::from_millis(250);
-const LONGEST_BLIND_SLEEP: Duration = Duration::from_millis(4);
+pub(super) const FIRST_SLEEP: Duration = Duration::from_micros(500);
+pub(super) const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+pub(super) const LONGEST_BLIND_SLEEP: Duration = Duration::from_millis(4);
 
 static YIELDLESS: AtomicU32 = AtomicU32::new(0);
 

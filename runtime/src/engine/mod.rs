@@ -3,6 +3,7 @@
 //! It starts with the first `MPI_Init` or session and lives as long as the process.
 
 mod biased;
+pub(crate) mod events;
 mod helper;
 mod idle;
 mod lane;
@@ -175,6 +176,13 @@ impl Engine {
             lane.review(&pml);
         }
         Ok(())
+    }
+
+    /// Ends the progress thread, unless a fabric is still open. A later session starts it again.
+    pub(crate) fn retire_helper(&self) {
+        if Lane::all().all(|lane| lane.lock().btl().ofi.is_none()) {
+            helper::stop();
+        }
     }
 
     /// The job that this process belongs to.

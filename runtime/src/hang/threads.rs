@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use crate::engine::HELPER_NAME;
+use crate::engine::{HELPER_NAME, events};
 
 /// The library's threads that never end a wait by themselves. The second keeps the fabric's registrations true, the
 /// third tells event loops of work, and the rest deal with other jobs, for which a stuck rank does not wait.
 const BYSTANDERS: [&str; 7] =
-    [HELPER_NAME, "rmpi-pages", "rmpi-events", "rmpi-door", "rmpi-greeter", "rmpi-watcher", "rmpi-spawner"];
+    [HELPER_NAME, "rmpi-pages", events::NAME, "rmpi-door", "rmpi-greeter", "rmpi-watcher", "rmpi-spawner"];
 
 /// If no thread outside `waiting` can go on by itself: each of them, and how often it has left its CPU. The program's
 /// threads count only if they `may_call` MPI, and the library's others always do.
