@@ -17,9 +17,11 @@ use crate::wrapper::quoted;
 const SWITCH: &str = "RMPI_DROP_IN";
 
 /// The variable and its value, unless the user wants none or this program stands apart from rmpi's libraries.
-pub fn variable() -> Result<Option<(OsString, OsString)>> {
+/// `words` are those of the ranks' commands.
+pub fn variable<'a>(mut words: impl Iterator<Item = &'a OsString>) -> Result<Option<(OsString, OsString)>> {
     let audits = match env::var(SWITCH).unwrap_or_default().trim().to_ascii_lowercase().as_str() {
-        "" => audit_is_free(),
+        // Valgrind has glibc free its memory at the end, which goes wrong once an audit library is loaded.
+        "" => audit_is_free() && !words.any(|word| Path::new(word).ends_with("valgrind")),
         "audit" => true,
         "path" => false,
         "no" => return Ok(None),
@@ -48,7 +50,7 @@ fn unlistable(path: &Path) -> rmpi_base::Error {
 
 /// The same for a shell to evaluate.
 pub fn shell_command() -> Result<String> {
-    let Some((name, value)) = variable()? else {
+    let Some((name, value)) = variable([].iter())? else {
         bail!(Other, "{SWITCH} is no, or {} is not in or around this program's folder", rmpi_loader::FILE);
     };
     Ok(format!("export {}={}", name.display(), quoted(&value.to_string_lossy())))

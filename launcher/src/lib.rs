@@ -3,7 +3,7 @@
 //! [`run`] turns a command line into a list of processes, and `node` runs such a list on one machine: it serves the
 //! ranks' protocol, carries their output and decides how the job ended. `hosts` spreads a job over machines, and
 //! `tree` joins them. `hang` finds deadlocks. Of the runtime, this crate uses only the
-//! registry of components. No process of a job outlives its launcher, and no file is created.
+//! registry of components. No process of a job outlives its launcher, and no file is created unasked.
 
 mod drop_in;
 mod events;
@@ -16,6 +16,7 @@ mod output;
 pub mod run;
 mod signals;
 mod stdin;
+mod text_file;
 mod tree;
 pub mod wrapper;
 

@@ -1,7 +1,5 @@
 //! Hostfiles in Open MPI's and MPICH's dialects, and the lists of `--host`.
 
-use std::fs::File;
-use std::io::Read;
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 
@@ -9,9 +7,9 @@ use rmpi_base::{Result, bail, error};
 use rmpi_mca::suggestion;
 
 use super::{Host, RANK_LIMIT};
+use crate::text_file;
 use crate::tree::Address;
 
-const FILE_LIMIT: u64 = 16 << 20;
 const EXAMPLE: &str = "a line looks like `node1`, `node1:4` or `user@node1 slots=4`";
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -22,28 +20,20 @@ pub struct Hostfile {
 }
 
 pub fn read(path: &Path) -> Result<Hostfile> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(FILE_LIMIT + 1).read_to_end(&mut bytes)) {
-        Ok(length) if length as u64 > FILE_LIMIT => bail!(Arg, "the hostfile {} is larger than 16 MiB", path.display()),
-        Ok(_) => parse(path, &String::from_utf8_lossy(&bytes)),
-        Err(cause) => bail!(Arg, "cannot read the hostfile {}: {cause}", path.display()),
-    }
+    parse(path, &text_file::read("hostfile", path)?)
 }
 
 fn parse(path: &Path, text: &str) -> Result<Hostfile> {
     let (mut file, mut in_comment) = (Hostfile::default(), false);
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
-        let at = format_args!("{}:{number}", path.display());
-        if line.trim_end().contains(['\0', '\r']) {
-            bail!(Arg, "{at}: save the file as UTF-8, with LF or CRLF line ends");
-        }
+    text_file::each_line(path, text, |line, _| {
         let line = uncomment(line, &mut in_comment);
         let (excluded, line) = line.trim().strip_prefix('^').map_or((false, line.trim()), |rest| (true, rest));
         if !line.is_empty() {
-            let host = parse_line(line).map_err(|why| error!(Arg, "{at}: {why}; {EXAMPLE}"))?;
+            let host = parse_line(line).map_err(|why| error!(Arg, "{why}; {EXAMPLE}"))?;
             if excluded { file.excluded.push(host.address) } else { file.entries.push(host) }
         }
-    }
+        Ok(())
+    })?;
     if in_comment {
         bail!(Arg, "{}: a comment that starts with /* has no end", path.display());
     }
@@ -108,7 +98,7 @@ pub fn parse_list(list: &str) -> Result<Vec<Host>> {
 }
 
 /// Reads `[USER@]HOST[:SLOTS]`. An IPv6 address needs brackets only before slots.
-fn parse_entry(entry: &str) -> Result<Host> {
+pub fn parse_entry(entry: &str) -> Result<Host> {
     let (user, rest) = entry.rsplit_once('@').map_or((None, entry), |(user, rest)| (Some(user), rest));
     let is_address = |text: &str| text.split('%').next().is_some_and(|address| address.parse::<Ipv6Addr>().is_ok());
     let (name, count) = match rest.rsplit_once(':') {
@@ -182,11 +172,9 @@ mod tests {
 
     #[test]
     fn random_files_give_plain_names_or_a_message() {
-        let words: Vec<_> =
-            "h|::1|10.0.0.1|[|]|:|@|=| |\n|\r|#|/*|*/|^|-|%|slots|port|4|99999999999|é|$(x)".split('|').collect();
-        let mut random = fastrand::Rng::with_seed(5);
-        for _ in 0..50_000 {
-            let text: String = (0..random.usize(..9)).map(|_| words[random.usize(..words.len())]).collect();
+        for text in
+            text_file::noise("h|::1|10.0.0.1|[|]|:|@|=| |\n|\r|#|/*|*/|^|-|%|slots|port|4|99999999999|é|$(x)", 8)
+        {
             match parse(Path::new("f"), &text) {
                 Ok(file) => {
                     assert!(file.entries.iter().all(|it| check_name(&it.address.name.replace([':', '%'], "0")).is_ok()))

@@ -3,13 +3,15 @@
 mod allocation;
 mod file;
 mod map;
+mod ranks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use file::parse_list;
 pub use map::{Mapping, describe};
+pub use ranks::Cores;
 use rmpi_base::{Result, bail};
 
 use crate::host_name;
@@ -122,6 +124,15 @@ impl Here {
             bail!(Arg, "{} hosts with slots are left, and a job needs from 1 to {HOST_LIMIT}", hosts.len());
         }
         Ok(hosts)
+    }
+
+    /// The host and the cores of each rank of a rank file. Where there is an allocation or a list, it has the hosts.
+    pub fn pin(&self, rankfile: &Path, hostfile: Option<&PathBuf>, listed: &[Host]) -> Result<Vec<(Host, Vec<Cores>)>> {
+        let offered = self.select(hostfile, listed, false)?;
+        let (named, cores): (Vec<_>, Vec<_>) = ranks::read(rankfile, &offered)?.into_iter().unzip();
+        let is_limited = hostfile.is_some() || !listed.is_empty() || allocation::read()?.is_some();
+        let hosts = self.narrow(is_limited.then_some(offered), named, "job's list of hosts")?;
+        Ok(hosts.into_iter().zip(cores).collect())
     }
 }
 

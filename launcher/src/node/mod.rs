@@ -4,6 +4,7 @@
 //! stalls holds back the ranks that write, and nothing else.
 
 mod descendants;
+mod memory;
 mod server;
 mod spawn;
 mod start;
@@ -20,7 +21,7 @@ use rustix::thread::CpuSet;
 pub use supervisor::run;
 
 use crate::failure::Failure;
-use crate::output::Style;
+use crate::output::{Archive, Style};
 use crate::tree::Layout;
 
 /// What a node is to run.
@@ -36,6 +37,7 @@ pub struct Plan {
     /// The rank that reads standard input.
     pub stdin: Option<u32>,
     pub style: Style,
+    pub archive: Option<Archive>,
     pub timeout: Option<Duration>,
 }
 

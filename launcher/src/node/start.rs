@@ -19,9 +19,10 @@ use crate::stdin::Input;
 const DESCRIPTORS_PER_RANK: u64 = 5;
 const SPARE_DESCRIPTORS: u64 = 32;
 
-/// Lets the launcher open enough descriptors for `size` ranks, and returns the limit that the ranks are to keep.
-pub fn reserve_descriptors(size: usize) -> Result<Rlimit, Failure> {
-    let needed = size as u64 * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
+/// Lets the launcher open enough descriptors for its ranks, and returns the limit that the ranks are to keep.
+pub fn reserve_descriptors(plan: &Plan) -> Result<Rlimit, Failure> {
+    let (size, records) = (plan.seats.len(), if plan.archive.is_some() { 2 } else { 0 });
+    let needed = size as u64 * (DESCRIPTORS_PER_RANK + records) + SPARE_DESCRIPTORS;
     let limit = getrlimit(Resource::Nofile);
     if let Some(most) = limit.maximum.filter(|&most| most < needed) {
         let cause = format!("{size} ranks need {needed} open files, and the limit is {most}: raise `ulimit -Hn`");
@@ -98,11 +99,11 @@ pub fn ranks(
     let images = images.collect::<Result<BTreeMap<_, _>, Failure>>()?;
     let nothing = File::open("/dev/null")?;
     let input = plan.stdin.map(|_| Input::open()).transpose()?;
-    let mut processes = Vec::new();
+    let (mut processes, size) = (Vec::new(), plan.layout.counts.iter().sum());
     for (position, seat) in plan.seats.iter().enumerate() {
         let (rank, image) = (seat.rank, &images[&seat.app]);
         let own = rank_variables(plan, socket, position).into_iter().map(assignment).collect::<io::Result<Vec<_>>>()?;
-        let [out, err] = streams.open(rank)?;
+        let [out, err] = streams.open(rank, size)?;
         let input = input.as_ref().filter(|_| plan.stdin == Some(rank)).map_or(nothing.as_fd(), Input::as_fd);
         let launch = Launch {
             path: &image.path,

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::event::epoll;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
+use super::memory::Kills;
 use super::server::{Server, unfinished};
 use super::spawn::Process;
 use super::{Failure, Plan, descendants, start};
@@ -60,6 +61,7 @@ struct Supervisor<'a> {
     /// The rank of each process that has not ended.
     running: BTreeMap<i32, u32>,
     adopting: bool,
+    kills: Kills,
     /// Whether a rank has ended well.
     departed: bool,
     failure: Option<Failure>,
@@ -76,11 +78,12 @@ struct Supervisor<'a> {
 
 /// Runs the plan to its end, as the part of a larger job if there is a `link`. The calling thread must be the only one.
 pub fn run(plan: Plan, link: Option<&mut Link>) -> Result<(), Failure> {
-    let descriptor_limit = start::reserve_descriptors(plan.seats.len())?;
+    let descriptor_limit = start::reserve_descriptors(&plan)?;
     let signals = Signals::watch()?;
     let adopting = descendants::adopt_orphans();
+    let kills = Kills::watch();
     let server = Server::new(&plan)?;
-    let mut streams = Streams::new(plan.style);
+    let mut streams = Streams::new(plan.style, plan.archive.clone());
     let mut inquest = Inquest::new(plan.timeout.map(|limit| (Instant::now() + limit, limit)));
     inquest.size = plan.seats.len() as u32;
     let processes = start::ranks(&plan, &server.name, &signals.original, descriptor_limit, &mut streams)?;
@@ -105,6 +108,7 @@ pub fn run(plan: Plan, link: Option<&mut Link>) -> Result<(), Failure> {
             .collect(),
         processes,
         adopting,
+        kills,
         departed: false,
         failure: None,
         hurried: false,
@@ -280,7 +284,7 @@ impl Supervisor<'_> {
             return Err(Failure::of_rank(
                 rank,
                 128 + signal as u8,
-                format_args!(" was killed by {}", describe(signal)),
+                format_args!(" was killed by {}{}", describe(signal), self.kills.explain(signal)),
             ));
         }
         match status.exit_status().unwrap_or(1) as u8 {
@@ -291,7 +295,9 @@ impl Supervisor<'_> {
                 self.server.exchange.reports.push(Up::Departed(Failure::of_rank(rank, 1, how).cause));
             }
             code => {
-                let failure = Failure::of_rank(rank, code, format_args!(" exited with status {code}"));
+                // A shell gives this status for a program that a signal has ended.
+                let why = self.kills.explain(i32::from(code) - 128);
+                let failure = Failure::of_rank(rank, code, format_args!(" exited with status {code}{why}"));
                 if member.active || member.joined == 0 {
                     return Err(failure);
                 }

@@ -16,7 +16,8 @@ pub fn merge() -> io::Result<(Sender<Piece>, OwnedFd, Forwarder)> {
     let (sender, pieces) = mpsc::channel();
     let credit = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
     let counter = credit.try_clone()?;
-    let forwarder = Streams::new(Style::default()).spawn(None, move |streams| streams.merge(&pieces, &counter))?;
+    let forwarder =
+        Streams::new(Style::default(), None).spawn(None, move |streams| streams.merge(&pieces, &counter))?;
     Ok((sender, credit, forwarder))
 }
 

@@ -1,5 +1,6 @@
 //! Carries the ranks' output to the launcher's own, on a thread that may block in writing.
 
+mod archive;
 mod lines;
 mod merge;
 
@@ -8,6 +9,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
+pub use archive::Archive;
+use archive::Record;
 use lines::Lines;
 pub use merge::merge;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, epoll, eventfd, poll};
@@ -42,11 +45,14 @@ struct Source {
     pipe: OwnedFd,
     sink: usize,
     id: usize,
+    record: Option<Record>,
 }
 
 /// The ranks' streams, and the files that they go to.
 pub struct Streams {
     tagged: bool,
+    merged: bool,
+    archive: Option<Archive>,
     window: Option<[u16; 2]>,
     /// Standard output, then standard error unless it is the same file.
     sinks: Vec<(BorrowedFd<'static>, Lines)>,
@@ -55,24 +61,27 @@ pub struct Streams {
 }
 
 impl Streams {
-    pub fn new(style: Style) -> Self {
+    pub fn new(style: Style, archive: Option<Archive>) -> Self {
         let identity = |file| rustix::fs::fstat(file).ok().map(|stat| (stat.st_dev, stat.st_ino));
         let mut sinks = vec![(stdout(), Lines::default())];
         if !style.merged && identity(stdout()) != identity(stderr()) {
             sinks.push((stderr(), Lines::default()));
         }
-        Self { tagged: style.tagged, window: style.window, sinks, sources: Vec::new() }
+        Self { tagged: style.tagged, merged: style.merged, archive, window: style.window, sinks, sources: Vec::new() }
     }
 
-    /// Makes the standard output and error of `rank`.
-    pub fn open(&mut self, rank: u32) -> io::Result<[OwnedFd; 2]> {
+    /// Makes the standard output and error of `rank`, in a job of `size` ranks.
+    pub fn open(&mut self, rank: u32, size: usize) -> io::Result<[OwnedFd; 2]> {
         let pipe = || io::pipe().map(|(reader, writer)| (reader.into(), writer.into()));
         // C programs buffer whole blocks unless they write to a terminal.
         let out = self.window.map(terminal).and_then(Result::ok).map_or_else(pipe, Ok)?;
-        let ends = [(out, 0, "stdout"), (pipe()?, self.sinks.len() - 1, "stderr")];
-        Ok(ends.map(|((pipe, writer), sink, name)| {
+        let record = |name| self.archive.as_ref().map(|archive| archive.open(rank, size, name)).transpose();
+        let first = record("stdout")?;
+        let second = if self.merged { first.as_ref().map(Record::share).transpose() } else { record("stderr") }?;
+        let ends = [(out, 0, "stdout", first), (pipe()?, self.sinks.len() - 1, "stderr", second)];
+        Ok(ends.map(|((pipe, writer), sink, name, record)| {
             let id = self.sinks[sink].1.add(if self.tagged { format!("[1,{rank}]<{name}>: ") } else { String::new() });
-            self.sources.push(Some(Source { pipe, sink, id }));
+            self.sources.push(Some(Source { pipe, sink, id, record }));
             writer
         }))
     }
@@ -111,7 +120,7 @@ impl Streams {
             if ready.contains(&FINISH) {
                 for token in 0..self.sources.len() {
                     for _ in 0..LAST_READS {
-                        if self.read(token, &mut chunk) != Some(true) {
+                        if self.read(token, &mut chunk)? != Some(true) {
                             break;
                         }
                         self.flush()?;
@@ -121,7 +130,7 @@ impl Streams {
                 return self.flush();
             }
             for token in ready {
-                if self.read(token as usize, &mut chunk).is_none() {
+                if self.read(token as usize, &mut chunk)?.is_none() {
                     // Closing alone would not end the watch: a rank still inside `execve` holds a copy of the pipe.
                     self.sources[token as usize].iter().try_for_each(|source| epoll::delete(&poll, &source.pipe))?;
                     self.close(token as usize);
@@ -135,16 +144,19 @@ impl Streams {
     }
 
     /// Whether there was something to read, or `None` at the end.
-    fn read(&mut self, token: usize, chunk: &mut [u8]) -> Option<bool> {
-        let source = self.sources[token].as_ref()?;
-        match rustix::io::read(&source.pipe, &mut *chunk) {
+    fn read(&mut self, token: usize, chunk: &mut [u8]) -> io::Result<Option<bool>> {
+        let Some(source) = &self.sources[token] else { return Ok(None) };
+        Ok(match rustix::io::read(&source.pipe, &mut *chunk) {
             Err(Errno::AGAIN | Errno::INTR) => Some(false),
             Ok(0) | Err(_) => None,
             Ok(length) => {
-                self.sinks[source.sink].1.push(source.id, &chunk[..length], Instant::now());
+                source.record.iter().try_for_each(|record| record.write(&chunk[..length]))?;
+                if self.archive.as_ref().is_none_or(|archive| archive.is_copy) {
+                    self.sinks[source.sink].1.push(source.id, &chunk[..length], Instant::now());
+                }
                 Some(true)
             }
-        }
+        })
     }
 
     fn close(&mut self, token: usize) {

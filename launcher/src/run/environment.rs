@@ -5,9 +5,10 @@ use std::env;
 use std::ffi::OsString;
 
 use rmpi_base::Result;
-use rmpi_mca::{ENV_PREFIX, Settings};
+use rmpi_mca::{Assignment, ENV_PREFIX, Settings};
 
 use super::options::Options;
+use super::tune;
 use crate::say;
 
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -36,19 +37,25 @@ const OF_THE_NODE: &[&str] = &["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "
 /// # Safety
 /// No other thread may be running.
 pub unsafe fn prepare(options: &Options) -> Result<(Settings, Environment)> {
-    for (name, value) in &options.environment {
+    let tuning = tune::read(&options.tune)?;
+    let tuned = tuning.variables.into_iter().rev().map(|(name, value)| (name.into(), value.into()));
+    for (name, value) in tuned.chain(options.environment.iter().cloned()) {
         // SAFETY: the caller is the only thread.
         unsafe { env::set_var(name, value) };
     }
     let registry = rmpi_runtime::registry();
     let flags: Vec<_> = options.params.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-    let settings = Settings::load_with(registry, &flags)?;
+    let settings = Settings::load_tuned(registry, &flags, tuning.params.clone())?;
     options.warnings.iter().chain(settings.warnings()).for_each(|warning| say("rmpirun: warning", warning));
 
     let mut environment: Environment = env::vars_os().collect();
-    environment.extend(crate::drop_in::variable()?);
-    let specs = if flags.is_empty() { Vec::new() } else { registry.specs() };
-    for (name, value) in flags {
+    environment.extend(crate::drop_in::variable(options.apps.iter().flat_map(|app| &app.command))?);
+    let specs = if flags.is_empty() && tuning.params.is_empty() { Vec::new() } else { registry.specs() };
+    let is_in_force = |it: &&Assignment| {
+        specs.iter().any(|spec| spec.is_called(&it.name) && *settings.source(&spec.name) == it.source)
+    };
+    let tuned = tuning.params.iter().rev().filter(is_in_force).map(|it| (it.name.as_str(), it.text.as_str()));
+    for (name, value) in tuned.chain(flags) {
         let name = name.trim().to_ascii_lowercase();
         let spec = specs.iter().find(|spec| spec.is_called(&name));
         // Left in place, a variable under another of the parameter's names could outrank the flag.

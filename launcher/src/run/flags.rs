@@ -10,6 +10,7 @@ use rmpi_topology::{Binding, Level};
 
 use super::options::{Command, Options};
 use crate::hosts::{self, JOB_LIMIT};
+use crate::output::Archive;
 
 type Apply = fn(&mut Options, &[OsString]) -> Result<()>;
 
@@ -43,6 +44,8 @@ pub static FLAGS: &[Flag] = flags! {
         |o, v| o.app.hosts.extend(hosts::parse_list(&v[0].to_string_lossy())?);
     "--hostfile" | "--machinefile" | "-f" ("FILE") => "Use the hosts of FILE, whose lines read `HOST slots=N` or `HOST:N`.",
         |o, v| hostfile(o, &v[0])?;
+    "--rankfile" | "-rf" ("FILE") => "Put each rank on the host and cores that FILE gives, in lines like `rank 0=HOST slot=0-1`.",
+        |o, v| o.rankfile = Some((&v[0]).into());
     "--nolocal" => "Run no rank on this machine.",
         |o, _| o.elsewhere = true;
     "--rank-by" ("slot|node") => "Number the ranks host after host, or across the hosts in turn.",
@@ -53,6 +56,8 @@ pub static FLAGS: &[Flag] = flags! {
         |o, v| o.params.push(("plm_ssh_agent".into(), text(&v[0])?));
     "--mca" | "--gmca" ("NAME", "VALUE") => "Set a parameter; rmpi-info lists them.",
         |o, v| o.params.push((text(&v[0])?, text(&v[1])?));
+    "--tune" ("FILE,...") => "Take --mca and -x flags from these files.",
+        |o, v| o.tune.extend(v[0].as_bytes().split(|&byte| byte == b',').map(|path| OsStr::from_bytes(path).into()));
     "-x" ("NAME[=VALUE]") => "Set a variable: before the first program for all, otherwise for this one.",
         |o, v| export(o, &v[0])?;
     "-env" ("NAME", "VALUE") => "Set a variable for this program.",
@@ -68,7 +73,7 @@ pub static FLAGS: &[Flag] = flags! {
     "--bind-to" ("LEVEL") => "Bind to none, hwthread, core, l1cache, l2cache, l3cache, numa or package.",
         |o, v| bind_to(o, &v[0].to_string_lossy().to_ascii_lowercase())?;
     "--map-by" ("LEVEL[:PE=N]") => "Deal ranks to slot, node, a level or ppr:N:LEVEL; PE=N gives each N cores.",
-        |o, v| map_by(o, &v[0].to_string_lossy().to_ascii_lowercase())?;
+        |o, v| map_by(o, &v[0].to_string_lossy())?;
     "--cpu-set" | "--cpu-list" ("CORES") => "Use only these cores, such as 0-3,8, as rmpi-info --topology numbers them.",
         |o, v| o.cpu_set = ranges(&v[0].to_string_lossy())?;
     "--use-hwthread-cpus" => "Count hardware threads instead of cores.",
@@ -83,6 +88,8 @@ pub static FLAGS: &[Flag] = flags! {
         |o, _| o.style.tagged = true;
     "--merge-stderr-to-stdout" => "Send the ranks' standard error to standard output.",
         |o, _| o.style.merged = true;
+    "--output-filename" ("DIR[:nocopy,nojobid]") => "Also write each rank's output to DIR/1/rank.N/stdout and stderr.",
+        |o, v| o.archive = Some(Archive::new(&v[0])?);
     "--stdin" ("RANK") => "Give standard input to RANK, or to none. The default is 0.",
         |o, v| o.stdin = stdin(&v[0].to_string_lossy())?;
     "--timeout" ("SECONDS") => "End the job after this time, with status 110 and a report on its ranks.",
@@ -211,6 +218,12 @@ fn bind_to(options: &mut Options, value: &str) -> Result<()> {
 }
 
 fn map_by(options: &mut Options, value: &str) -> Result<()> {
+    const RANKFILE: &str = "rankfile:file=";
+    if let Some((_, path)) = value.split_at_checked(RANKFILE.len()).filter(|it| it.0.eq_ignore_ascii_case(RANKFILE)) {
+        options.rankfile = Some(path.into());
+        return Ok(());
+    }
+    let value = value.to_ascii_lowercase();
     let mut parts = value.split([':', ',']).peekable();
     if parts.next_if_eq(&"ppr").is_some() {
         options.policy.per_object = Some(count(parts.next().unwrap_or_default())?);

@@ -21,7 +21,20 @@ impl<'a> Cluster<'a> {
         let here = Here::new();
         let select = |app: &App| here.select(options.hostfile.as_ref(), &app.hosts, options.elsewhere);
         let mut cluster = Self { options, hosts: Vec::new(), settled: None, local: None };
-        if options.apps[1..].iter().any(|app| !app.hosts.is_empty()) {
+        if let Some(path) = &options.rankfile {
+            let mut ranks = here.pin(path, options.hostfile.as_ref(), &options.apps[0].hosts)?;
+            let size = cluster.size().unwrap_or(ranks.len()).max(1);
+            if ranks.len() < size {
+                bail!(Arg, "{}: there is no line for rank {}", path.display(), ranks.len());
+            }
+            ranks.truncate(size);
+            let (named, cores) = ranks.into_iter().unzip();
+            let (hosts, nodes) = hosts::combine(&here, &[(named, (0..size as u32).collect())]);
+            let rest = if cluster.size().is_some() { 1 } else { size };
+            let counts = options.apps.iter().map(|app| app.ranks.unwrap_or(rest)).collect();
+            cluster.settled = Some(Layout { cores, ..cluster.finish(nodes, counts, 0)? });
+            cluster.hosts = hosts;
+        } else if options.apps[1..].iter().any(|app| !app.hosts.is_empty()) {
             if options.mapping.patterned {
                 bail!(Arg, "--map-by ppr cannot be combined with a --host for each program; use -n");
             }
@@ -80,6 +93,6 @@ impl<'a> Cluster<'a> {
         if size > JOB_LIMIT || load.into_iter().any(|ranks: usize| ranks > RANK_LIMIT) {
             bail!(Arg, "rmpirun's limit is {RANK_LIMIT} ranks on a host, and {JOB_LIMIT} in all");
         }
-        Ok(Layout { map: nodes.into_iter().collect(), counts, universe: slots.max(size) as u32 })
+        Ok(Layout { map: nodes.into_iter().collect(), counts, universe: slots.max(size) as u32, cores: Vec::new() })
     }
 }

@@ -9,6 +9,7 @@ mod options;
 mod plan;
 mod reach;
 mod spawned;
+mod tune;
 
 use std::env;
 use std::process::ExitCode;

@@ -11,7 +11,7 @@ use rmpi_topology::Policy;
 
 use super::flags::{self, FLAGS};
 use crate::hosts::{Host, Mapping};
-use crate::output::Style;
+use crate::output::{Archive, Style};
 
 #[derive(Debug)]
 pub enum Command {
@@ -44,9 +44,11 @@ pub struct Options {
     pub instead: Option<Command>,
     pub environment: Vec<(OsString, OsString)>,
     pub params: Vec<(String, String)>,
+    pub tune: Vec<PathBuf>,
     pub policy: Policy,
     pub mapping: Mapping,
     pub hostfile: Option<PathBuf>,
+    pub rankfile: Option<PathBuf>,
     /// Whether this machine is to run no rank.
     pub elsewhere: bool,
     pub dry_run: bool,
@@ -58,6 +60,7 @@ pub struct Options {
     pub cpu_set: Vec<(u32, u32)>,
     pub report_bindings: bool,
     pub style: Style,
+    pub archive: Option<Archive>,
     pub stdin: Option<u32>,
     pub timeout: Option<Duration>,
     pub warnings: Vec<String>,

@@ -3,19 +3,24 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::path::{self, Path, PathBuf};
 
-use rmpi_base::{Result, error};
+use rmpi_base::{Result, bail, error};
 use rmpi_boot::Locality;
-use rmpi_topology::{Binding, Level, Policy, Topology};
+use rmpi_topology::{Binding, Cpu, Level, Policy, Topology};
 use rustix::fs::{Access, access};
 use rustix::thread::CpuSet;
 
 use super::environment::Environment;
 use super::options::{App, Options};
+use crate::hosts::Cores;
 use crate::node::{Plan, Program, Seat};
 use crate::tree::Layout;
 use crate::{host_name, say};
+
+/// The mask that a rank is bound to, and what that lies in.
+type Place = (Option<CpuSet>, Locality);
 
 pub struct Machine<'a> {
     options: &'a Options,
@@ -36,7 +41,8 @@ impl<'a> Machine<'a> {
         let apps = layout.counts.iter().enumerate().flat_map(|(app, &count)| std::iter::repeat_n(app, count));
         let own = (0..).zip(apps).zip(layout.map.nodes()).filter(|&(_, at)| at == node);
         let (ranks, apps): (Vec<u32>, Vec<_>) = own.map(|(seat, _)| seat).unzip();
-        let seats = ranks.iter().zip(&apps).zip(self.place(&ranks)?);
+        let places = if layout.cores.is_empty() { self.place(&ranks) } else { self.pin(&ranks, &layout.cores) };
+        let seats = ranks.iter().zip(&apps).zip(places?);
         let programs =
             BTreeSet::from_iter(&apps).into_iter().map(|&app| Ok((app, program(&options.apps[app], environment)?)));
         Ok(Plan {
@@ -48,6 +54,7 @@ impl<'a> Machine<'a> {
             numa_nodes: self.topology.as_ref().map_or_else(rmpi_boot::numa_nodes, Topology::numa_nodes),
             stdin: options.stdin,
             style: options.style,
+            archive: options.archive.clone(),
             timeout: options.timeout,
         })
     }
@@ -84,7 +91,7 @@ impl<'a> Machine<'a> {
         Ok((cores / policy.width.unwrap_or(1)).max(1))
     }
 
-    fn place(&mut self, ranks: &[u32]) -> Result<Vec<(Option<CpuSet>, Locality)>> {
+    fn place(&mut self, ranks: &[u32]) -> Result<Vec<Place>> {
         let size = ranks.len();
         let Options { mut policy, ref cpu_set, report_bindings, .. } = *self.options;
         if size == 1 && policy == Policy::default() && cpu_set.is_empty() && !report_bindings {
@@ -103,14 +110,48 @@ impl<'a> Machine<'a> {
         let shares = ranks.iter().zip(topology.place(size, usable, policy)?);
         let seats = shares.map(|(rank, share)| {
             let bound = share.len() < topology.cpus().len() || !cpu_set.is_empty();
-            if report_bindings {
-                let state = if bound { "is bound to" } else { "is not bound, and may use" };
-                say("rmpirun", format!("rank {rank} on {} {state} CPUs {}", host_name(), topology.list(share.clone())));
-            }
-            ((bound && !topology.is_invented()).then(|| topology.mask(share.clone())), topology.locality(share))
+            seat(topology, *rank, share, bound, report_bindings)
         });
         Ok(seats.collect())
     }
+
+    /// The places that a rank file gives.
+    fn pin(&mut self, ranks: &[u32], cores: &[Vec<Cores>]) -> Result<Vec<Place>> {
+        let (unit, report) = (self.unit() as usize, self.options.report_bindings);
+        let topology = self.topology()?;
+        let place = |&rank: &u32| {
+            let mut wanted = BTreeSet::new();
+            for &Cores { package, span } in &cores[rank as usize] {
+                let is_inside =
+                    |cpu: &&Cpu| package.is_none_or(|it| cpu.path[Level::Package as usize].unwrap_or(0) == it);
+                let mut units = Vec::from_iter(topology.cpus().iter().filter(is_inside).map(|cpu| cpu.path[unit]));
+                units.dedup();
+                let (first, last) =
+                    span.map_or((0, units.len().saturating_sub(1)), |it| (it.0 as usize, it.1 as usize));
+                let Some(found) = units.get(first..=last) else {
+                    let place = package.map(|package| format!("package {package} of ")).unwrap_or_default();
+                    let (host, count) = (host_name(), units.len());
+                    bail!(
+                        Arg,
+                        "the rank file gives rank {rank} core {last}, but {place}{host} has {count} for the job"
+                    );
+                };
+                wanted.extend(found.iter().copied());
+            }
+            let mut share = topology.clone();
+            share.retain(|cpu| wanted.contains(&cpu.path[unit]))?;
+            Ok(seat(&share, rank, 0..share.cpus().len(), true, report))
+        };
+        ranks.iter().map(place).collect()
+    }
+}
+
+fn seat(topology: &Topology, rank: u32, share: Range<usize>, bound: bool, report: bool) -> Place {
+    if report {
+        let state = if bound { "is bound to" } else { "is not bound, and may use" };
+        say("rmpirun", format!("rank {rank} on {} {state} CPUs {}", host_name(), topology.list(share.clone())));
+    }
+    ((bound && !topology.is_invented()).then(|| topology.mask(share.clone())), topology.locality(share))
 }
 
 fn program(app: &App, inherited: &Environment) -> Result<Program> {

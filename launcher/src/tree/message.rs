@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Agent;
 use crate::failure::Failure;
 use crate::hang::Sign;
+use crate::hosts::Cores;
 
 /// How to log in to a host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +46,8 @@ pub struct Layout {
     /// The ranks of each program.
     pub counts: Vec<usize>,
     pub universe: u32,
+    /// Those of each rank, if a rank file gives them.
+    pub cores: Vec<Vec<Cores>>,
 }
 
 /// A rank, and the key of a value that it publishes.

@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::endings::await_state;
 use crate::{Run, job, rmpirun, shell};
 
-const STUB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/launcher/stub-ssh");
+pub const STUB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/launcher/stub-ssh");
 /// A tree of three levels, with this machine in the middle of the list.
 const TREE: &str = "--mca plm_degree 2 -H a:2,b,c:3,d,localhost:2,e,f,g,h,i,j";
 

@@ -2,6 +2,7 @@
 
 mod binding;
 mod endings;
+mod files;
 mod hosts;
 mod parameters;
 mod protocol;

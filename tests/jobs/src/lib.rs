@@ -11,6 +11,9 @@ use std::sync::{LazyLock, Mutex};
 /// The values of the parameter `btl` that between them cover each transport.
 pub const TRANSPORTS: [&str; 2] = ["sm", "ofi"];
 
+/// A remote shell that runs its command on this machine.
+pub const STUB_SSH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../launcher/tests/launcher/stub-ssh");
+
 /// The folder of the built programs. Cargo builds a test's libraries but not other packages' programs, so this does.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let test = std::env::current_exe().expect("the test has a path");
@@ -69,6 +72,16 @@ pub fn passes_everywhere(name: &str, which: &str, ranks: usize) {
     for transport in TRANSPORTS {
         succeed(&mut case(name, which, ranks, &[("btl", transport)]));
     }
+}
+
+/// `script` as root in new `namespaces`, which are flags of `unshare`, unless this machine forbids that.
+pub fn unshared(namespaces: &str, script: &str) -> Option<Command> {
+    let unshare = |script| {
+        let mut command = Command::new("unshare");
+        command.arg("--map-root-user").args(namespaces.split(' ')).args(["sh", "-c", script]);
+        command
+    };
+    unshare("true").output().is_ok_and(|output| output.status.success()).then(|| unshare(script))
 }
 
 /// Runs a command that must succeed, and returns its standard output.

@@ -3,16 +3,15 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use rmpi_tests::{built, fail, program, rmpirun, succeed};
+use rmpi_tests::{STUB_SSH, built, fail, program, rmpirun, succeed, unshared};
 
-const STUB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../launcher/tests/launcher/stub-ssh");
 const SM: &str = "--mca btl sm";
 const OFI: &str = "--mca btl ofi";
 const HOSTS: &str = "-H a:8,b:8,c:8 --map-by node --mca plm_degree 2 --mca btl_ofi_if_include lo";
 
 fn job(flags: &str, case: &str, ranks: usize) -> Command {
     let mut command = rmpirun(ranks);
-    command.env("RMPI_MCA_plm_ssh_agent", STUB).args(flags.split_whitespace()).arg(program("hang")).arg(case);
+    command.env("RMPI_MCA_plm_ssh_agent", STUB_SSH).args(flags.split_whitespace()).arg(program("hang")).arg(case);
     command
 }
 
@@ -28,12 +27,7 @@ fn ends(command: &mut Command, status: i32, parts: &[&str]) -> String {
 
 /// `script` in a network of its own, unless this machine forbids that.
 fn isolated(script: &str) -> Option<Command> {
-    let unshare = |script: &str| {
-        let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--net", "sh", "-c", &format!("ip link set lo up && {script}")]);
-        command
-    };
-    unshare("true").output().is_ok_and(|output| output.status.success()).then(|| unshare(script))
+    unshared("--net", &format!("ip link set lo up && {script}"))
 }
 
 #[test]

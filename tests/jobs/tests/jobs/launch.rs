@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rmpi_tests::{built, case, fail, program, succeed};
+use rmpi_tests::{built, case, fail, program, succeed, unshared};
 
 #[test]
 fn a_bad_end_gives_a_status_and_one_line() {
@@ -40,14 +40,8 @@ fn an_unknown_parameter_is_reported_once() {
 
 #[test]
 fn a_job_on_one_node_needs_no_network_and_no_known_host_name() {
-    let isolated = |script: &str| {
-        let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--net", "--uts", "sh", "-c", script]);
-        command
-    };
-    // Many containers forbid namespaces.
-    if isolated("true").output().is_ok_and(|output| output.status.success()) {
-        let mut job = isolated(r#"hostname nowhere.invalid && "$0" --timeout 60 -n 2 "$1" hello | sort"#);
+    let script = r#"hostname nowhere.invalid && "$0" --timeout 60 -n 2 "$1" hello | sort"#;
+    if let Some(mut job) = unshared("--net --uts", script) {
         assert_eq!(succeed(job.arg(built("rmpirun")).arg(program("launch"))), "0 of 2\n1 of 2\n");
     }
 }

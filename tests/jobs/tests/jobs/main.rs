@@ -10,6 +10,7 @@ mod hang;
 mod io;
 mod launch;
 mod local;
+mod machine;
 mod p2p;
 mod perf;
 mod tools;

@@ -1,0 +1,159 @@
+//! Jobs on machines that are small, crowded or watched. Tests that need a namespace pass where none can be made.
+
+use std::process::{Command, Stdio};
+
+use rmpi_tests::{STUB_SSH, TRANSPORTS, built, case, fail, passes_everywhere, program, rmpirun, succeed, unshared};
+
+fn is_slow() -> bool {
+    std::env::var_os("RMPI_SLOW_TESTS").is_some()
+}
+
+/// A job whose ranks run `script`, in which `$0` is the test program.
+fn scripted(flags: &str, ranks: usize, script: &str) -> Command {
+    let mut job = rmpirun(ranks);
+    job.args(flags.split_whitespace()).args(["bash", "-c", script]).arg(program("machine"));
+    job
+}
+
+/// `script` with mounts of its own, in which `job` stands for `rmpirun`, and `$1` is the test program.
+fn with_mounts(script: &str) -> Option<Command> {
+    let mut command = unshared("--mount", &format!(r#"job() {{ "$0" --timeout 120 "$@"; }}; {script}"#))?;
+    command.arg(built("rmpirun")).arg(program("machine"));
+    Some(command)
+}
+
+/// Puts an empty tree in place of the cgroups, with these files and their texts.
+fn cgroup_with(files: &[(&str, &str)]) -> String {
+    let writes = files.iter().map(|(name, text)| format!("echo {text} >/sys/fs/cgroup/{name} && "));
+    format!("mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/cpu && {}", String::from_iter(writes))
+}
+
+#[test]
+fn root_runs_32_ranks_and_a_large_window_beside_a_small_dev_shm() {
+    let script =
+        r#"mount -t tmpfs -o size=64m none /dev/shm && job -n 32 "$1" much_shared_memory && id -u && ls /dev/shm"#;
+    with_mounts(script).into_iter().for_each(|mut job| assert_eq!(succeed(&mut job), "0\n"));
+}
+
+#[test]
+fn a_quota_of_one_cpu_gives_one_rank_and_binds_none() {
+    let quota = [
+        ("cgroup.controllers", "cpu"),
+        ("cpu.max", "100000 100000"),
+        ("cpu/cpu.cfs_quota_us", "100000"),
+        ("cpu/cpu.cfs_period_us", "100000"),
+    ];
+    let script = cgroup_with(&quota)
+        + r#"while IFS=: read -r _ _ own; do mkdir -p "/sys/fs/cgroup$own" "/sys/fs/cgroup/cpu$own"; done </proc/self/cgroup
+        cp /sys/fs/cgroup/cgroup.controllers "/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)" 2>/dev/null
+        job echo one && job -n 2 --report-bindings true 2>&1"#;
+    let Some(mut job) = with_mounts(&script) else { return };
+    let said = succeed(&mut job);
+    assert!(said.matches("one\n").count() == 1 && said.matches("is not bound").count() == 2, "{said}");
+}
+
+#[test]
+fn a_kill_for_memory_names_the_cgroups_limit() {
+    let files = [("memory.events", "oom_kill 3"), ("memory.max", "67108864")];
+    for (count, then, is_named) in [(4, "kill -9 $$", true), (4, "exit 137", true), (3, "kill -9 $$", false)] {
+        let rank = format!("job -n 1 sh -c 'echo oom_kill {count} >/sys/fs/cgroup/memory.events; {then}'");
+        let Some(mut job) = with_mounts(&(cgroup_with(&files) + &rank)) else { return };
+        let (status, said) = fail(&mut job);
+        assert!(status == 137 && said.contains("/sys/fs/cgroup/memory.max allows 64 MiB") == is_named, "{said}");
+    }
+}
+
+#[test]
+fn a_limit_that_is_met_is_named() {
+    for (transport, limit, which, part) in [
+        ("sm", "-v 1000000", "huge_allocation", "`ulimit -v` limits memory to 1000000 KiB"),
+        ("sm", "-f 100", "tidy", "ulimit -f"),
+        ("sm", "-n 100", "no_descriptor_left", "`ulimit -n` allows 100 open files"),
+        ("ofi", "-n 8", "tidy", "`ulimit -n` allows 8 open files"),
+        ("ofi", "-n 100", "no_descriptor_for_a_caller", "`ulimit -n` allows 100 open files"),
+    ] {
+        let script = format!(r#"ulimit {limit}; exec "$0" {which}"#);
+        let (_, said) = fail(scripted(&format!("--mca btl {transport}"), 2, &script).env("FI_TCP_IFACE", "lo"));
+        assert!(said.contains(part), "{limit}: {said}");
+    }
+    let mut job = Command::new("bash");
+    job.args(["-c", r#"ulimit -d 100000; exec "$0" --timeout 120 -n 2 "$1" endless_sends"#]);
+    let (_, said) = fail(job.arg(built("rmpirun")).arg(program("machine")));
+    assert!(said.contains("`ulimit -d` limits memory to 100000 KiB"), "{said}");
+}
+
+/// Ranks that only spun would need a time slice for each step, and meet the time limit.
+#[test]
+fn many_ranks_share_two_cpus_with_a_busy_process() {
+    let mut busy = Command::new("timeout").args(["120", "sh", "-c", "while :; do :; done"]).spawn().unwrap();
+    let sizes: &[usize] = if is_slow() { &[2, 4, 8, 16] } else { &[8] };
+    let job =
+        |&ranks| rmpirun(ranks).args(["--cpu-set", "0-1"]).arg(program("machine")).arg("many_reductions").output();
+    let outputs = Vec::from_iter(sizes.iter().map(job));
+    succeed(Command::new("sh").args(["-c", "kill $0", &busy.id().to_string()]));
+    busy.wait().unwrap();
+    assert!(outputs.iter().all(|output| output.as_ref().unwrap().status.success()), "{outputs:?}");
+}
+
+#[test]
+fn an_event_loop_is_told_of_all_work_and_otherwise_sleeps() {
+    passes_everywhere("machine", "event_loop", 2);
+}
+
+#[test]
+fn excluding_tcp_leaves_the_fabric_without_it() {
+    succeed(&mut case("machine", "tidy", 2, &[("btl", "^tcp")]));
+    let (_, said) = fail(&mut case("machine", "tidy", 2, &[("btl", "^tcp,sm"), ("btl_ofi_provider_include", "tcp")]));
+    assert!(said.contains("tcp: left out by btl_ofi_provider_exclude"), "{said}");
+}
+
+#[test]
+fn reproducible_sums_do_not_depend_on_placement() {
+    let digest = |flags: &str| {
+        let flags = format!("--mca coll_tuned_reproducible 1 --mca btl_ofi_if_include lo {flags}");
+        succeed(scripted(&flags, 6, r#"exec "$0" sums"#).env("RMPI_MCA_plm_ssh_agent", STUB_SSH))
+    };
+    let expected = digest("");
+    for flags in ["-H a:4,b:2", "-H a:2,b:2,c:2 --map-by node"] {
+        assert_eq!(digest(flags), expected, "{flags}");
+    }
+}
+
+/// `RMPI_SLOW_TESTS=1` takes 2 to 9 ranks and up to 40 MB.
+#[test]
+fn every_broadcast_takes_unlike_types_with_one_signature() {
+    let (sizes, most) = if is_slow() { (2..=9, "40000000") } else { (5..=5, "400000") };
+    for (ranks, algorithm) in sizes.flat_map(|ranks| (0..=9).map(move |algorithm| (ranks, algorithm.to_string()))) {
+        let forced = [("coll_tuned_bcast_algorithm", &*algorithm), ("coll_tuned_bcast_algorithm_segmentsize", "65537")];
+        succeed(case("machine", "unlike_types", ranks, &forced).env("MOST", most));
+    }
+}
+
+/// Only with `RMPI_SLOW_TESTS=1`, since it needs up to 16 GiB of memory. The simulator always counts such lengths.
+#[test]
+fn collectives_take_blocks_beyond_32_bits() {
+    if is_slow() {
+        succeed(rmpirun(2).args(["--timeout", "900"]).arg(program("machine")).arg("huge_collectives"));
+    }
+}
+
+/// libfabric 1.17's TCP provider loses a few hundred bytes of its own, so only accesses are checked with it.
+#[test]
+fn valgrind_and_the_sanitizers_find_nothing_without_suppressions() {
+    let sanitized = built("test-machine-sanitized");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/c/machine.c");
+    succeed(Command::new(built("rmpicc")).args(["-g", "-fsanitize=address", source, "-o"]).arg(&sanitized));
+    let valgrind = |leaks| ["valgrind", "-q", "--default-suppressions=no", "--error-exitcode=9", leaks];
+    for (transport, leaks) in TRANSPORTS.into_iter().zip([true, false]) {
+        let job = || {
+            let mut job = rmpirun(2);
+            job.args(["--mca", "btl", transport]).env("ASAN_OPTIONS", format!("detect_leaks={leaks}"));
+            job
+        };
+        succeed(job().arg(&sanitized).arg("fresh_buffers"));
+        let check = valgrind(if leaks { "--leak-check=full" } else { "--leak-check=no" });
+        succeed(job().args(check).arg(program("machine")).arg("fresh_buffers"));
+    }
+    let [name, flags @ ..] = valgrind("--leak-check=full");
+    succeed(Command::new(name).args(flags).arg(program("machine")).arg("tidy").stdin(Stdio::null()));
+}
