@@ -48,15 +48,15 @@ pub fn main() -> ExitCode {
 }
 
 fn report(flags: &Flags) -> Result<Vec<String>> {
-    let registry = rmpi_runtime::registry();
     if flags.markdown {
-        return Ok(reference(registry));
+        return Ok(reference(rmpi_runtime::registry()));
     }
     if flags.env {
         return crate::drop_in::shell_command().map(|command| vec![command]);
     }
     let pairs: Vec<_> = flags.mca.chunks_exact(2).map(|pair| (pair[0].as_str(), pair[1].as_str())).collect();
-    let settings = Settings::load_with(registry, &pairs)?;
+    let settings = rmpi_runtime::settings(|registry| Settings::load_with(registry, &pairs))?;
+    let registry = rmpi_runtime::registry();
     settings.warnings().iter().for_each(|warning| say("rmpi-info: warning", warning));
 
     let summary = flags.param.is_none() && !flags.topology;
@@ -97,13 +97,19 @@ fn narrow(registry: &Registry, specs: &mut Vec<Spec>, framework: &str, component
 
 fn components(registry: &Registry, settings: &Settings, parsable: bool) -> Vec<String> {
     let heading = if parsable { format!("package:{VERSION}") } else { format!("{VERSION}\n\nComponents") };
-    let rows = registry.components.iter().map(|it| {
+    let width = registry.components.iter().map(|it| it.name.len()).max().unwrap_or(0);
+    let rows = registry.frameworks().into_iter().flat_map(|framework| registry.components_of(framework)).map(|it| {
         let (framework, name, priority) = (it.framework, it.name, settings.priority(it));
-        let on = settings.select(framework).contains(it);
-        match (parsable, on) {
+        let on = settings.select(framework).contains(&it);
+        let row = match (parsable, on) {
             (true, _) => format!("mca:{framework}:{name}:priority:{priority}\nmca:{framework}:{name}:allowed:{on}"),
-            (false, true) => format!("  {framework:<5} {name:<6} priority {priority:<6} {}", it.about),
-            (false, false) => format!("  {framework:<5} {name:<6} {:<15} {}", "turned off", it.about),
+            (false, true) => format!("  {framework:<5} {name:<width$} priority {priority:<6} {}", it.about),
+            (false, false) => format!("  {framework:<5} {name:<width$} {:<15} {}", "turned off", it.about),
+        };
+        match rmpi_runtime::plugin(it).map(|plugin| plugin.file.display()) {
+            Some(file) if parsable => format!("{row}\nmca:{framework}:{name}:file:{file}"),
+            Some(file) => format!("{row} From {file}"),
+            None => row,
         }
     });
     [heading].into_iter().chain(rows).collect()

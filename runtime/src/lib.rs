@@ -30,4 +30,4 @@ pub mod tools;
 pub mod topology;
 pub mod window;
 
-pub use registry::registry;
+pub use registry::{plugin, registry, settings};

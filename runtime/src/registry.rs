@@ -1,8 +1,10 @@
-//! The components that are built in, and the parameters of the runtime itself.
+//! The components that are built in or loaded, and the parameters of the runtime itself.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
-use rmpi_mca::{Param, Registry};
+use rmpi_base::Result;
+use rmpi_mca::{Component, Param, Registry, Settings};
+use rmpi_plugin::host::{self, Plugin};
 
 use crate::dynamic;
 use crate::engine::LANES;
@@ -28,8 +30,9 @@ pub(crate) static DEADLOCK_DETECTION: Param<bool> = Param::new(
     "Lets rmpirun end a job whose ranks can never go on. Turn it off to attach a debugger to such a job.",
 );
 
-static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
+static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
     params: vec![
+        &host::PATH,
         &YIELD_WHEN_IDLE,
         &LANE_COUNT,
         &DEADLOCK_DETECTION,
@@ -57,7 +60,26 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| Registry {
     ])
 });
 
-/// Every component and parameter.
+static WITH_LOADED: OnceLock<Result<(Registry, Vec<Plugin>)>> = OnceLock::new();
+
+/// The values of the parameters, as `read` finds them. The first call loads the components that they name.
+pub fn settings(read: impl Fn(&Registry) -> Result<Settings>) -> Result<Settings> {
+    let loaded = WITH_LOADED.get_or_init(|| {
+        let mut registry = BUILT_IN.clone();
+        host::load(&mut registry, &read).map(|plugins| (registry, plugins))
+    });
+    read(&loaded.as_ref().map_err(Clone::clone)?.0)
+}
+
+/// Every component and parameter: those that are built in, and after [`settings`] those that were loaded.
 pub fn registry() -> &'static Registry {
-    &REGISTRY
+    match WITH_LOADED.get() {
+        Some(Ok((registry, _))) => registry,
+        _ => &BUILT_IN,
+    }
+}
+
+/// The shared library of `component`, unless it is built in.
+pub fn plugin(component: &Component) -> Option<&'static Plugin> {
+    WITH_LOADED.get()?.as_ref().ok()?.1.iter().find(|plugin| plugin.component == component)
 }

@@ -16,25 +16,27 @@ impl Table {
         // Unloading would leave threads and thread-local destructors without their code.
         println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{},-z,nodelete", sonames[0]);
 
-        let include = profile_folder().join("include");
-        let include = match self.vendor {
+        let header = match self.vendor {
             None => {
                 or_exit(link("deps/libmpi_abi.so", &profile_folder().join(sonames[0])));
                 link_sonames("mpi_abi", sonames);
-                include
+                "mpi.h".to_owned()
             }
             Some(vendor) => {
                 let library = format!("rmpi_{}", vendor.name());
                 link_sonames(&library, &[sonames, &[&format!("lib{library}.so")]].concat());
-                include.join(format!("rmpi-{}", vendor.name()))
+                format!("rmpi-{}/mpi.h", vendor.name())
             }
         };
+        write_header(&header, &self.header());
+    }
+}
 
-        // An unchanged header keeps its date, so that programs are not rebuilt.
-        let (header, text) = (include.join("mpi.h"), self.header());
-        if fs::read_to_string(&header).ok().as_ref() != Some(&text) {
-            or_exit(fs::create_dir_all(include).and_then(|()| fs::write(header, text)));
-        }
+/// Writes a file below the build's `include`. An unchanged one keeps its date, so that programs are not rebuilt.
+pub fn write_header(name: &str, text: &str) {
+    let header = profile_folder().join("include").join(name);
+    if !fs::read_to_string(&header).is_ok_and(|old| old == text) {
+        or_exit(header.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&header, text)));
     }
 }
 

@@ -50,7 +50,8 @@ pub enum Outcome {
     Declined,
 }
 
-/// A component's part in one communicator. Each call is offered to the modules in order of priority.
+/// What every coll component is to the runtime, built in or loaded. Each call is offered to the modules in order of
+/// priority. One that never declines implements [`Complete`] instead.
 pub trait Module {
     /// Runs `call` or declines it. Failures of messages are kept by the team; an `Err` is the module's own.
     fn offer<T: Team>(&self, peers: Peers<'_, T>, call: &Call, form: Form) -> impl Future<Output = Result<Outcome>>;

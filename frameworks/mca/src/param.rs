@@ -65,7 +65,8 @@ pub struct Spec {
 }
 
 impl Spec {
-    pub(crate) fn new(name: String, shape: Shape, default: Value, help: String) -> Self {
+    /// A parameter without aliases or an owner.
+    pub fn new(name: String, shape: Shape, default: Value, help: String) -> Self {
         Self { name, aliases: Vec::new(), framework: None, component: None, shape, default, help }
     }
 
@@ -79,6 +80,12 @@ impl Spec {
 pub trait AnyParam: Sync {
     /// Describes it.
     fn spec(&self) -> Spec;
+}
+
+impl AnyParam for Spec {
+    fn spec(&self) -> Spec {
+        self.clone()
+    }
 }
 
 impl<T: Kind> AnyParam for Param<T> {

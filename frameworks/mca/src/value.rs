@@ -45,7 +45,7 @@ const LEVELS: &[(&str, i64)] = &[
 
 impl Shape {
     /// The value that `text` stands for, or a clause that says what was expected.
-    pub(crate) fn parse(&self, text: &str) -> Result<Value, String> {
+    pub fn parse(&self, text: &str) -> Result<Value, String> {
         let word = text.trim().to_ascii_lowercase();
         let number = integer(&word);
         let named = |names: &[(&str, i64)]| names.iter().find(|it| it.0.eq_ignore_ascii_case(&word)).map(|it| it.1);

@@ -43,14 +43,14 @@ pub unsafe fn prepare(options: &Options) -> Result<(Settings, Environment)> {
         // SAFETY: the caller is the only thread.
         unsafe { env::set_var(name, value) };
     }
-    let registry = rmpi_runtime::registry();
     let flags: Vec<_> = options.params.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-    let settings = Settings::load_tuned(registry, &flags, tuning.params.clone())?;
+    let settings = rmpi_runtime::settings(|registry| Settings::load_tuned(registry, &flags, tuning.params.clone()))?;
     options.warnings.iter().chain(settings.warnings()).for_each(|warning| say("rmpirun: warning", warning));
 
     let mut environment: Environment = env::vars_os().collect();
     environment.extend(crate::drop_in::variable(options.apps.iter().flat_map(|app| &app.command))?);
-    let specs = if flags.is_empty() && tuning.params.is_empty() { Vec::new() } else { registry.specs() };
+    let specs =
+        if flags.is_empty() && tuning.params.is_empty() { Vec::new() } else { rmpi_runtime::registry().specs() };
     let is_in_force = |it: &&Assignment| {
         specs.iter().any(|spec| spec.is_called(&it.name) && *settings.source(&spec.name) == it.source)
     };

@@ -5,10 +5,11 @@ use rmpi_coll::{Call, Complete, Form, Module, Outcome, Peers};
 use rmpi_coll_basic::Basic;
 use rmpi_coll_tuned::Tuned;
 use rmpi_mca::Settings;
+use rmpi_plugin::host::Collective;
 use rmpi_shm::Node;
 
 use super::messages::Messages;
-use super::shared;
+use super::shared::SharedMemory;
 use crate::comm::Comm;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +17,8 @@ enum Component {
     Basic,
     Sm,
     Tuned,
+    /// By its position among those from shared libraries.
+    Loaded(u16),
 }
 
 pub(crate) struct Selection {
@@ -23,24 +26,30 @@ pub(crate) struct Selection {
     order: Vec<Component>,
     tuned: Tuned,
     sm: rmpi_coll_sm::Config,
+    loaded: Vec<Collective>,
 }
 
 impl Selection {
     /// `shares_memory` says that the ranks of a node talk through it. Where the user has ruled that out, so is coll-sm.
     pub fn new(settings: &Settings, node: &'static Node, shares_memory: bool, polite: bool) -> Result<Self> {
-        let known = |component: &rmpi_mca::Component| match component.name {
-            "basic" => Some(Component::Basic),
-            "sm" => shares_memory.then_some(Component::Sm),
-            "tuned" => Some(Component::Tuned),
-            _ => None,
-        };
-        let order: Vec<_> = settings.select("coll").into_iter().filter_map(known).collect();
+        let (mut order, mut loaded) = (Vec::new(), Vec::new());
+        for component in settings.select("coll") {
+            match (component.name, crate::plugin(component)) {
+                (_, Some(plugin)) => {
+                    order.push(Component::Loaded(loaded.len() as u16));
+                    loaded.push(Collective::open(plugin, settings)?);
+                }
+                ("basic", _) => order.push(Component::Basic),
+                ("sm", _) => order.extend(shares_memory.then_some(Component::Sm)),
+                _ => order.push(Component::Tuned),
+            }
+        }
         if !order.contains(&Component::Basic) && !order.contains(&Component::Tuned) {
             bail!(Arg, "the parameter coll leaves neither basic nor tuned, and only those run every collective");
         }
         // One write, so that the lines of different ranks stay whole.
         let tuned = Tuned::new(settings, |line| eprint!("{}", ["rmpi: ", line, "\n"].concat()))?;
-        Ok(Self { order, tuned, sm: rmpi_coll_sm::Config::new(settings, node, polite) })
+        Ok(Self { order, tuned, sm: rmpi_coll_sm::Config::new(settings, node, polite), loaded })
     }
 
     pub fn tuned(&self) -> &Tuned {
@@ -55,8 +64,14 @@ impl Selection {
         for component in &self.order {
             let outcome = match component {
                 Component::Basic => Basic.offer(peers, call, form).await?,
-                Component::Sm => shared::offer(&self.sm, &self.tuned, comm, peers, call, form).await?,
+                Component::Sm => {
+                    let is_first = self.order[0] == Component::Sm;
+                    SharedMemory { config: &self.sm, tuned: &self.tuned, comm, is_first }
+                        .offer(peers, call, form)
+                        .await?
+                }
                 Component::Tuned => self.tuned.offer(peers, call, form).await?,
+                Component::Loaded(position) => self.loaded[usize::from(*position)].offer(peers, call, form).await?,
             };
             if outcome == Outcome::Done {
                 break;

@@ -8,6 +8,8 @@ mod helper;
 mod idle;
 mod lane;
 mod listener;
+mod loaded;
+mod routes;
 mod tasks;
 mod traffic;
 mod transports;
@@ -27,6 +29,8 @@ use rmpi_shm::Node;
 pub(crate) use helper::{NAME as HELPER_NAME, is_busy as helper_is_busy};
 pub(crate) use idle::{Idle, poll_once, wait_at};
 pub(crate) use lane::{LANES, Lane, Pml, or_abort};
+use loaded::Loaded;
+use routes::Routes;
 pub use tasks::Affinity;
 pub(crate) use tasks::Task;
 use transports::Transports;
@@ -48,7 +52,7 @@ pub struct Engine {
     collectives: Selection,
     node: &'static Node,
     lanes: usize,
-    needs_fabric: bool,
+    routes: Routes,
 }
 
 /// The line to the launcher, opened on first use.
@@ -73,8 +77,9 @@ impl Engine {
     /// it at once.
     pub(crate) fn start(threaded: bool) -> Result<&'static Engine> {
         let engine = ENGINE.get_or_init(|| Self::new(threaded)).as_ref().map_err(Clone::clone)?;
-        if engine.needs_fabric && engine.lane(0).lock().btl().ofi.is_none() {
-            engine.open_fabric()?;
+        let is_closed = |transports: &Transports| transports.ofi.is_none() && transports.loaded.is_none();
+        if engine.routes.leaves_memory() && is_closed(engine.lane(0).lock().btl()) {
+            engine.open_fabric(Loaded::open(&engine.routes.plugins, &engine.settings, engine.boot, engine.lanes)?)?;
         }
         Ok(engine)
     }
@@ -87,31 +92,22 @@ impl Engine {
         }
         let node: &Node = Box::leak(Box::new(Node::open(boot)?));
         let polite = job.crowded() || settings.get(&YIELD_WHEN_IDLE);
-        let selected = settings.select("btl");
-        let place = |name| selected.iter().position(|component| component.name == name);
-        let use_sm = place("sm").is_some_and(|sm| place("ofi").is_none_or(|ofi| sm < ofi)) && job.neighbours.len() > 1;
-        let collectives = Selection::new(&settings, node, use_sm, polite)?;
-        let left_over = |&peer: &Peer| peer != job.me && !(use_sm && job.local_index(peer).is_some());
-        let far_peer = (0..job.size() as u32).map(Peer).find(left_over);
-        if let (Some(peer), None) = (far_peer, place("ofi")) {
-            let allowed = selected.iter().map(|component| component.name).collect::<Vec<_>>().join(", ");
-            bail!(Other, "none of the selected transports ({allowed}) reaches rank {peer}; change the parameter btl");
-        }
-
         let wanted = match settings.get(&LANE_COUNT) {
             0 if threaded => rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize),
             lanes => lanes,
         };
-        let lanes = boot.fence(wanted.clamp(1, LANES) as u32)? as usize;
+        let lanes = loaded::first_fence(boot, &settings, wanted.clamp(1, LANES) as u32)? as usize;
+        let (routes, loaded) = Routes::choose(&settings, boot, lanes)?;
+        let collectives = Selection::new(&settings, node, routes.use_sm, polite)?;
         for index in 0..lanes {
-            let sm = use_sm.then(|| Sm::open(&settings, node, index)).transpose()?;
+            let sm = routes.use_sm.then(|| Sm::open(&settings, node, index)).transpose()?;
             let doorbell = &node.desk(node.index()).doorbell;
             let transports = Transports::new(job, doorbell, sm);
             Lane::install(index, Pml::new(transports, Config::new(&settings, job.size())), polite);
         }
-        let engine = Self { boot, settings, collectives, node, lanes, needs_fabric: far_peer.is_some() };
-        if engine.needs_fabric {
-            engine.open_fabric()?;
+        let engine = Self { boot, settings, collectives, node, lanes, routes };
+        if engine.routes.leaves_memory() {
+            engine.open_fabric(loaded)?;
         }
         if engine.settings.verbosity("btl") > 0 {
             engine.report_routes();
@@ -119,11 +115,13 @@ impl Engine {
         Ok(engine)
     }
 
-    fn open_fabric(&self) -> Result<()> {
+    fn open_fabric(&self, loaded: Vec<Loaded>) -> Result<()> {
+        let mut loaded = loaded.into_iter().map(Box::new);
         for lane in Lane::all() {
-            let ofi = Ofi::open(&self.settings, self.boot, lane.index as usize)?;
+            let open = || Ofi::open(&self.settings, self.boot, lane.index as usize).map(Box::new);
+            let ofi = self.routes.needs_fabric.then(open).transpose()?;
             let mut pml = lane.lock();
-            (pml.btl().ofi, pml.btl().uses_kernel) = (Some(Box::new(ofi)), true);
+            (pml.btl().ofi, pml.btl().loaded, pml.btl().uses_kernel) = (ofi, loaded.next(), true);
         }
         self.boot.fence(0)?;
         helper::alert();
@@ -162,17 +160,17 @@ impl Engine {
         }
     }
 
-    /// Closes the fabric, together with the other ranks. A later session opens it again.
+    /// Closes the fabric and the loaded transports, together with the other ranks. A later session opens them again.
     pub(crate) fn close_fabric(&self) -> Result<()> {
         // No rank may close while another still connects: libfabric's TCP provider reuses a closed connection's record
         // with the old peer's process id in it, and can then drop a new connection that both ends open at once.
-        if self.needs_fabric {
+        if self.routes.leaves_memory() {
             self.boot.fence(0)?;
         }
         helper::forget_descriptors();
         for lane in Lane::all() {
             let mut pml = lane.lock();
-            pml.btl().ofi = None;
+            (pml.btl().ofi, pml.btl().loaded) = (None, None);
             lane.review(&pml);
         }
         Ok(())

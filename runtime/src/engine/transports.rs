@@ -11,6 +11,7 @@ use rmpi_btl_sm::Sm;
 use rmpi_btl_socket::Sockets;
 use rmpi_shm::Doorbell;
 
+use super::loaded::Loaded;
 use super::traffic::{Counting, Traffic};
 
 pub(crate) struct Transports {
@@ -19,12 +20,14 @@ pub(crate) struct Transports {
     pub doorbell: &'static Doorbell,
     pub loopback: Loopback,
     pub sm: Option<Sm>,
+    /// Those from shared libraries. They serve the peers that they reach and shared memory does not.
+    pub loaded: Option<Box<Loaded>>,
     /// Open if any peer is left over by the others.
     pub ofi: Option<Box<Ofi>>,
     /// Serves the peers beyond the job's `size`. Only the first lane has it.
     pub sockets: Option<Box<Sockets>>,
     size: usize,
-    /// Whether either of those two has been opened, so that one test passes over both.
+    /// Whether any of those three has been opened, so that one test passes over them all.
     pub uses_kernel: bool,
     pub traffic: Traffic,
 }
@@ -32,10 +35,14 @@ pub(crate) struct Transports {
 /// Evaluates `$call` with `$btl` bound to the transport that serves `$peer`.
 macro_rules! routed {
     ($($mut:ident)?; $self:ident, $peer:ident, $btl:ident => $call:expr) => {
-        match (&$($mut)? $self.sm, &$($mut)? $self.ofi, &$($mut)? $self.sockets) {
+        match (&$($mut)? $self.sm, &$($mut)? $self.loaded, &$($mut)? $self.ofi, &$($mut)? $self.sockets) {
             (Some($btl), ..) if $peer != $self.me && $btl.reaches($peer) => $call,
             (.., Some($btl)) if $peer.index() >= $self.size => $call,
-            (_, Some($btl), _) if $peer != $self.me => $call,
+            (_, Some(loaded), ..) if loaded.reaches($peer) => {
+                let $btl = &$($mut)? loaded[$peer];
+                $call
+            }
+            (.., Some($btl), _) if $peer != $self.me => $call,
             _ => {
                 assert!($peer == $self.me, "start-up has checked that a transport reaches each peer");
                 let $btl = &$($mut)? $self.loopback;
@@ -54,18 +61,21 @@ fn out_of_line<R>(call: impl FnOnce() -> R) -> R {
 impl Transports {
     pub fn new(job: &Job, doorbell: &'static Doorbell, sm: Option<Sm>) -> Self {
         let (me, size, loopback, traffic) = (job.me, job.size(), Loopback::new(job.me), Traffic::default());
-        Self { me, doorbell, loopback, sm, ofi: None, sockets: None, size, uses_kernel: false, traffic }
+        Self { me, doorbell, loopback, sm, loaded: None, ofi: None, sockets: None, size, uses_kernel: false, traffic }
     }
 
     #[inline(never)]
     fn poll_kernel(&mut self, sink: &mut impl Sink) -> Result<bool> {
-        let moved = self.ofi.as_mut().map_or(Ok(false), |ofi| ofi.poll(&mut Counting(&mut self.traffic, sink)))?;
+        let mut counting = Counting(&mut self.traffic, sink);
+        let mut moved = self.ofi.as_mut().map_or(Ok(false), |ofi| ofi.poll(&mut counting))?;
+        moved |= self.loaded.as_mut().map_or(Ok(false), |loaded| loaded.poll(&mut counting))?;
         Ok(self.sockets.as_mut().map_or(Ok(false), |sockets| sockets.poll(sink))? | moved)
     }
 
     #[inline(never)]
     fn flush_kernel(&mut self) -> Result<()> {
         self.ofi.as_mut().map_or(Ok(()), |ofi| ofi.flush())?;
+        self.loaded.as_mut().map_or(Ok(()), |loaded| loaded.flush())?;
         self.sockets.as_mut().map_or(Ok(()), |sockets| sockets.flush())
     }
 
@@ -76,14 +86,19 @@ impl Transports {
             self.doorbell.ring();
         }
         let post = routed!(mut; self, to, btl => btl.send(to, header, body, urgency))?;
-        if post != Post::Retry && self.is_far(to) {
+        if post != Post::Retry && self.is_counted(to) {
             self.traffic.sent(to);
         }
         Ok(post)
     }
 
-    /// Whether the fabric serves `peer`.
+    /// Whether libfabric serves `peer`.
     pub fn is_far(&self, peer: Peer) -> bool {
+        self.is_counted(peer) && !self.loaded.as_ref().is_some_and(|loaded| loaded.reaches(peer))
+    }
+
+    /// Whether libfabric or a loaded transport serves `peer`, so that frames may be in flight where nobody sees them.
+    fn is_counted(&self, peer: Peer) -> bool {
         peer != self.me && peer.index() < self.size && !self.sm.as_ref().is_some_and(|sm| sm.reaches(peer))
     }
 
@@ -93,7 +108,7 @@ impl Transports {
             _ if peer == self.me => "self",
             Some(sm) if sm.reaches(peer) => "sm",
             _ if peer.index() >= self.size => "socket",
-            _ => "ofi",
+            _ => self.loaded.as_ref().filter(|loaded| loaded.reaches(peer)).map_or("ofi", |loaded| loaded[peer].name()),
         }
     }
 
@@ -164,6 +179,7 @@ impl Btl for Transports {
     fn needs_poll(&self) -> bool {
         self.uses_kernel
             && (self.ofi.as_ref().is_some_and(|ofi| ofi.needs_poll())
+                || self.loaded.as_ref().is_some_and(|loaded| loaded.needs_poll())
                 || self.sockets.as_ref().is_some_and(|sockets| sockets.needs_poll()))
     }
 
@@ -173,6 +189,7 @@ impl Btl for Transports {
             return Ok(Wake::Now);
         }
         let wake = self.ofi.as_mut().map_or(Ok(Wake::Doorbell), |ofi| ofi.prepare_sleep())?;
+        let wake = self.loaded.as_mut().map_or(Ok(wake), |loaded| loaded.prepare_sleep_with(wake))?;
         self.sockets.as_mut().map_or(Ok(wake), |sockets| sockets.prepare_sleep_with(wake))
     }
 

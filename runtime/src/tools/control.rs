@@ -43,7 +43,8 @@ struct Values {
 static VALUES: Mutex<Values> = Mutex::new(Values { written: BTreeMap::new(), settings: None, fixed: false });
 
 fn settings_with(written: &BTreeMap<&str, String>) -> Result<Settings> {
-    Settings::load_with(registry(), &Vec::from_iter(written.iter().map(|(&name, text)| (name, text.as_str()))))
+    let flags = Vec::from_iter(written.iter().map(|(&name, text)| (name, text.as_str())));
+    crate::settings(|registry| Settings::load_with(registry, &flags))
 }
 
 /// The settings that MPI starts with. They cannot change after this.
@@ -108,7 +109,8 @@ impl Control {
     /// Sets it, above any other source, if the parameter takes this value.
     pub fn write(&'static self, value: &Value) -> Answer<()> {
         let mut values = lock(&VALUES);
-        if values.fixed {
+        // The components were loaded before any tool could see this variable.
+        if values.fixed || self.0.name == rmpi_plugin::host::PATH.name() {
             return Err(Refusal::CvarSetNever);
         }
         let mut written = values.written.clone();

@@ -13,5 +13,6 @@ mod local;
 mod machine;
 mod p2p;
 mod perf;
+mod plugins;
 mod tools;
 mod window;
