@@ -1,8 +1,9 @@
 //! `rmpi-info`: components, parameters with their values and sources, and the topology.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use rmpi_base::{Result, bail};
 use rmpi_mca::{Registry, Settings, Source, Spec, suggestion};
 use rmpi_topology::{Level, Topology};
@@ -34,6 +35,9 @@ struct Flags {
     /// Print a shell command after which programs built for other MPIs load rmpi, as they do under rmpirun
     #[arg(long, exclusive = true)]
     env: bool,
+    /// Write the man pages and shell completions below this folder
+    #[arg(long, value_name = "SHARE", exclusive = true)]
+    pages: Option<PathBuf>,
     /// Accepted; parameters of every level are shown
     #[arg(short, long)]
     level: Option<u8>,
@@ -44,7 +48,12 @@ struct Flags {
 
 /// Runs `rmpi-info`.
 pub fn main() -> ExitCode {
-    finish("rmpi-info", report(&Flags::parse()).and_then(|lines| print(&(lines.join("\n") + "\n"))).map(|()| 0))
+    let flags = Flags::parse();
+    let outcome = match &flags.pages {
+        Some(share) => crate::pages::write(Flags::command(), share),
+        None => report(&flags).and_then(|lines| print(&(lines.join("\n") + "\n"))),
+    };
+    finish("rmpi-info", outcome.map(|()| 0))
 }
 
 fn report(flags: &Flags) -> Result<Vec<String>> {

@@ -13,6 +13,7 @@ mod hosts;
 pub mod info;
 mod node;
 mod output;
+mod pages;
 pub mod run;
 mod signals;
 mod stdin;

@@ -14,13 +14,13 @@ use crate::{VERSION, finish, layouts, print};
 
 /// What differs between the wrappers.
 pub struct Language {
-    wrapper: &'static str,
-    name: &'static str,
-    compiler: &'static str,
+    pub(crate) wrapper: &'static str,
+    pub(crate) name: &'static str,
+    pub(crate) compiler: &'static str,
     /// MPICH's flag that names another compiler.
-    flag: &'static str,
+    pub(crate) flag: &'static str,
     /// The variables that name another compiler, the strongest first.
-    variables: [&'static str; 3],
+    pub(crate) variables: [&'static str; 3],
 }
 
 /// `rmpicc`.

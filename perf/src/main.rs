@@ -16,9 +16,10 @@ mod simulate;
 mod timing;
 mod tune;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use rmpi::Comm;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -50,6 +51,9 @@ enum Tool {
     Simulate(simulate::Simulate),
     /// Draw the output of --json, of one run or of several side by side, as SVG
     Chart(chart::Chart),
+    /// Write the man pages and shell completions below a folder
+    #[command(hide = true)]
+    Pages { share: PathBuf },
 }
 
 /// Says once what is wrong with the command, which all ranks have found alike.
@@ -77,6 +81,7 @@ fn run(world: &Comm) -> Result<u8> {
         Some(Tool::List) => alone(world, || report::print(&catalog::list())),
         Some(Tool::Simulate(simulate)) => alone(world, || simulate.run()),
         Some(Tool::Chart(chart)) => alone(world, || chart.run()),
+        Some(Tool::Pages { share }) => alone(world, || Ok(rmpi_pages::write(Cli::command(), &share)?)),
         Some(Tool::Tune(tune)) => match tune.objection(world)? {
             Some(cause) => refuse(world, cause),
             None => tune.run(world).map(|()| 0)?,

@@ -5,9 +5,9 @@
 //! No rank reads a value of every other rank.
 
 mod exchange;
-mod locality;
 mod mapping;
 mod node;
+mod place;
 mod pmix;
 #[cfg(test)]
 mod tests;

@@ -13,7 +13,7 @@ use rmpi_boot::{Locality, Neighbour};
 use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_peercred};
 use serde::{Deserialize, Serialize};
 
-use crate::locality::Place;
+use crate::place::Place;
 
 /// All ranks have passed a barrier by then, so only one that has died takes long.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -12,7 +12,6 @@ use rmpi_base::Peer;
 use rmpi_boot::Boot;
 
 use crate::Guest;
-use crate::locality::holder;
 use crate::mapping;
 use crate::text::{Pmi, Version, receive};
 
@@ -86,11 +85,10 @@ fn jobs_of_both_versions_share_votes_values_and_memory() {
 }
 
 #[test]
-fn mappings_and_cpu_lists() {
+fn mappings() {
     assert_eq!(mapping::parse("(vector,(0,2,2),(2,1,1))", 6), Some(vec![0, 0, 1, 1, 2, 0]));
     assert_eq!(mapping::parse("(vector,4,[(0,1,2),1]x2,(2,1,2),3)", 10), Some(vec![4, 0, 0, 1, 0, 0, 1, 2, 2, 3]));
     assert_eq!(mapping::parse("(vector,(0,0,2))", 2), None);
-    assert_eq!((holder("4-7,12\n", &[5, 12]), holder("4-7,12\n", &[5, 8])), (Some(4), None));
 }
 
 #[test]
@@ -100,7 +98,6 @@ fn random_text_is_refused_or_read_whole() {
     for _ in 0..20_000 {
         let text: String = (0..random.usize(..12)).map(|_| words[random.usize(..words.len())]).collect();
         assert!(mapping::parse(&format!("(vector,{text}"), 5).is_none_or(|nodes| nodes.len() == 5));
-        assert!(holder(&text, &[1]).is_none_or(|_| text.contains('-')));
         for version in [Version::One, Version::Two] {
             assert!(receive(version, &mut text.as_bytes()).ok().is_none_or(|reply| text.contains(&reply)));
         }

@@ -7,6 +7,7 @@ pub mod frame;
 pub mod hang;
 mod map;
 mod process;
+pub mod sysfs;
 
 use std::os::fd::BorrowedFd;
 

@@ -1,18 +1,24 @@
-//! The CPUs and caches of a node as hwloc sees them, and the placement of ranks on them.
+//! The CPUs and caches of a node, and the placement of ranks on them.
 //!
 //! A [`Topology`] is plain data: the CPUs that this process may use, in an order that keeps together those that share
 //! a core, a cache, a NUMA node or a package. So every such object, and every rank's share, is a range of positions.
 //! Only launchers load one; ranks get their [`Locality`] from the boot framework.
+//!
+//! With the feature `hwloc`, which a build of the whole workspace has, hwloc finds them. Without it they are read from
+//! sysfs, so that the launcher builds and runs with no system library.
 
+#[cfg(feature = "hwloc")]
+mod hwloc;
+#[cfg(any(test, not(feature = "hwloc")))]
+mod kernel;
 mod placement;
 
 use std::ops::Range;
 
-use hwlocality::object::types::ObjectType;
 pub use placement::{Binding, Policy};
-use rmpi_base::{Error, Result, bail, error};
+use rmpi_base::{Result, bail, error};
 use rmpi_boot::Locality;
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::thread::CpuSet;
 
 /// A kind of object that holds CPUs, from the widest to the narrowest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,8 +64,8 @@ pub struct Topology {
     invented: bool,
 }
 
-fn failed(cause: impl std::fmt::Display) -> Error {
-    error!(Other, "hwloc cannot describe this machine: {cause}")
+fn allowed_cpus() -> Result<Vec<u32>> {
+    rmpi_boot::sysfs::allowed_cpus().map_err(|cause| error!(Other, "cannot read the CPU mask: {cause}"))
 }
 
 impl Topology {
@@ -72,44 +78,10 @@ impl Topology {
         unsafe { std::env::set_var("HWLOC_PLUGINS_PATH", "") };
     }
 
-    /// The CPUs that this process's mask and cpuset allow, unless `HWLOC_SYNTHETIC` describes another machine.
+    /// The CPUs that this process's mask and cpuset allow.
+    #[cfg(not(feature = "hwloc"))]
     pub fn load() -> Result<Self> {
-        // The x86 backend visits every CPU to learn what the kernel has already told.
-        let builder = hwlocality::Topology::builder().without_component("x86").map_err(failed)?;
-        let mut topology = Self::flatten(&builder.build().map_err(failed)?);
-        let invented = topology.invented;
-        let mask = sched_getaffinity(None).map_err(|cause| error!(Other, "cannot read the CPU mask: {cause}"))?;
-        topology.retain(|cpu| invented || (cpu.number < CpuSet::MAX_CPU && mask.is_set(cpu.number)))?;
-        Ok(topology)
-    }
-
-    /// An invented machine in hwloc's notation, such as `package:2 l3:2 core:4 pu:2`.
-    pub fn synthetic(description: &str) -> Result<Self> {
-        let builder = hwlocality::Topology::builder().from_synthetic(description).map_err(failed)?;
-        Ok(Self::flatten(&builder.build().map_err(failed)?))
-    }
-
-    fn flatten(tree: &hwlocality::Topology) -> Self {
-        use ObjectType::{Core, L1Cache, L2Cache, L3Cache, NUMANode, PU, Package};
-        let cpus = tree.objects_with_type(PU).filter_map(|pu| {
-            let above = |kind| pu.ancestors().find(|it| it.object_type() == kind).map(|it| it.logical_index() as u32);
-            let own = Some(pu.logical_index() as u32);
-            let locality = Locality {
-                package: above(Package),
-                numa: pu.nodeset().and_then(|nodes| nodes.first_set()).map(|node| usize::from(node) as u32),
-                l3: above(L3Cache),
-                l2: above(L2Cache),
-                l1: above(L1Cache),
-                core: above(Core).or(own),
-                pu: own,
-            };
-            Some(Cpu { number: pu.os_index()?, path: locality.into() })
-        });
-        Self {
-            cpus: cpus.collect(),
-            numa_nodes: tree.objects_with_type(NUMANode).count(),
-            invented: !tree.is_this_system(),
-        }
+        kernel::load()
     }
 
     /// Leaves only the CPUs that `keep` accepts.

@@ -95,7 +95,7 @@ fn take_turns(units: &[Range<usize>], ranks: usize, width: Option<usize>) -> Res
     Ok(shares.cycle().take(ranks).collect())
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "hwloc"))]
 mod tests {
     use super::*;
 

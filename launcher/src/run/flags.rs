@@ -18,7 +18,7 @@ pub struct Flag {
     /// One dash or two work for all of them.
     pub names: &'static [&'static str],
     pub values: &'static [&'static str],
-    help: &'static str,
+    pub help: &'static str,
     pub apply: Apply,
 }
 

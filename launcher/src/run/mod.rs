@@ -2,7 +2,7 @@
 
 mod daemon;
 mod environment;
-mod flags;
+pub(crate) mod flags;
 mod head;
 mod layout;
 mod options;
