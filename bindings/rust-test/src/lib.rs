@@ -1,13 +1,14 @@
 //! Starts the ranks of `#[rmpi::test]` functions. List it under `[dev-dependencies]`; only the attribute calls it.
 //!
 //! The test program plays three parts. As `cargo test` starts it, it starts itself as `rmpirun`, which starts it once
-//! for each rank with the name of one test. This crate calls `rmpi` and the launcher.
+//! for each rank with the name of one test. It is also the launcher of jobs that a test spawns.
 
 use std::env;
 use std::error::Error;
 use std::process::{self, Command, ExitCode, Stdio};
 
 use rmpi::Comm;
+use rmpi_runtime::dynamic;
 
 /// Set for the process that is to be the launcher.
 const AS_LAUNCHER: &str = "RMPI_TEST_AS_LAUNCHER";
@@ -22,7 +23,7 @@ const PASSED: &str = "rmpi-test: this rank has passed\n";
 static BEFORE_MAIN: extern "C" fn() = become_launcher;
 
 extern "C" fn become_launcher() {
-    if env::var_os(AS_LAUNCHER).is_some() {
+    if [AS_LAUNCHER, rmpi_boot::SPAWN_VARIABLE].iter().any(|name| env::var_os(name).is_some()) {
         // SAFETY: `main` has not begun, so there is no other thread.
         let status = unsafe {
             env::remove_var(AS_LAUNCHER);
@@ -53,14 +54,20 @@ impl<E: Into<Box<dyn Error>>> Outcome for Result<(), E> {
 /// Runs the test `name` of `module` as one job for each of the numbers of `ranks`, each within `timeout` seconds.
 /// Panics with a job's output if it fails.
 pub fn run<O: Outcome>(module: &str, name: &str, ranks: &[usize], timeout: u64, test: fn(&Comm) -> O) {
+    let program = env::current_exe().expect("the test program has a path");
     if env::var_os(AS_RANK).is_some() {
-        rmpi::run(|world| test(world).into_result());
-        print!("{PASSED}");
+        dynamic::OWN_LAUNCHER.get_or_init(|| program);
+        let is_spawned = rmpi::run(|world| {
+            let is_spawned = dynamic::parent().is_some();
+            test(world).into_result().map(|()| is_spawned)
+        });
+        if !is_spawned {
+            print!("{PASSED}");
+        }
         process::exit(0);
     }
     // The harness leaves the crate out of a test's name.
     let name = module.split("::").skip(1).chain([name]).collect::<Vec<_>>().join("::");
-    let program = env::current_exe().expect("the test program has a path");
     for &ranks in ranks {
         let mut job = Command::new(&program);
         job.env(AS_LAUNCHER, "1").env(AS_RANK, "1").stdin(Stdio::null());

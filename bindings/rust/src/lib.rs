@@ -17,8 +17,6 @@
 //! This crate converts and checks arguments and calls `rmpi-runtime`; it holds no MPI logic. No safe code can free or
 //! touch a buffer in flight, or see a received value that is not valid for its type.
 
-#![deny(missing_docs)]
-
 mod buf;
 mod coll;
 mod comm;
@@ -26,6 +24,7 @@ mod data;
 mod file;
 mod form;
 mod group;
+mod inter;
 mod life;
 pub mod op;
 mod p2p;
@@ -43,6 +42,7 @@ pub use data::{Data, Runs, repair_enum};
 pub use file::File;
 pub use form::{Form, Persistent, Plan, Planned, Scope, ScopedRequest as Request, Transfer};
 pub use group::Group;
+pub use inter::{InterComm, parent};
 pub use life::{abort, finalize, init, processor_name, run};
 pub use op::Op;
 pub use p2p::PointToPoint;

@@ -2,6 +2,8 @@
 
 use std::error::Error;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use rmpi_base::Result;
 use rmpi_runtime::life::{self, ThreadLevel};
@@ -26,6 +28,23 @@ pub fn run<T>(main: impl FnOnce(&Comm) -> Result<T, Box<dyn Error>>) -> T {
         Ok(Err(failure)) => abort(1, &failure.to_string()),
         Err(_) => abort(PANICKED, "panicked"),
     }
+}
+
+/// Runs `wait`, which must end before `failure` can be returned. Other ranks may be waiting for this one instead, so
+/// the failure is printed if that takes long.
+#[cold]
+#[inline(never)]
+pub(crate) fn wait_after<R>(what: &str, failure: &rmpi_base::Error, wait: impl FnOnce() -> R) -> R {
+    const PATIENCE: Duration = Duration::from_millis(500);
+    let (_waiting, ended) = mpsc::channel::<()>();
+    let report = format!("rmpi: {what} has failed and waits for other ranks: {failure}\n");
+    // Without the thread, only the report is lost.
+    _ = std::thread::Builder::new().spawn(move || {
+        if ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            eprint!("{report}");
+        }
+    });
+    wait()
 }
 
 /// Starts MPI together with the other ranks, once in a process, and returns the communicator of them all. A program

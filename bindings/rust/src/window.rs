@@ -11,7 +11,7 @@ use rmpi_runtime::window::{Depth, Location, Lock, Memory, Window as Raw};
 
 use crate::buf::view;
 use crate::comm::active;
-use crate::life::{PANICKED, abort};
+use crate::life::{PANICKED, abort, wait_after};
 use crate::op::{And, ISIZE, Max, Min, Or, Product, Sum, USIZE, Xor};
 use crate::{Comm, Data, Group, status};
 
@@ -51,8 +51,8 @@ tables!(
 
 /// Numbers that each rank has opened to the others.
 ///
-/// Accesses are made in an epoch, which is a closure, and have ended when it returns. All ranks drop a window
-/// together. A panic in an epoch ends the job.
+/// Accesses are made in an epoch, which is a closure, and have ended when it returns. A panic in an epoch ends
+/// the job. Dropping a window never blocks: the others can still access this rank's items until all have dropped it.
 ///
 /// ```
 /// # use rmpi::prelude::*;
@@ -65,7 +65,7 @@ tables!(
 pub struct Window<T: Number> {
     raw: Arc<Raw>,
     rank: usize,
-    /// The memory of a window that did not allocate its own. It is leaked while any rank could still reach it.
+    /// The memory of a window that did not allocate its own. It is kept while any rank could still reach it.
     given: ManuallyDrop<Vec<T>>,
 }
 
@@ -115,8 +115,13 @@ where
     let result = catch_unwind(AssertUnwindSafe(|| body(&Epoch { raw, borrows: PhantomData })));
     let result = result.unwrap_or_else(|_| abort(PANICKED, "a window's epoch panicked"));
     active().unwrap_or_else(|_| abort(PANICKED, "MPI was finalized in a window's epoch"));
-    let closed = close();
-    result.and_then(|value| closed.map(|()| value))
+    match result {
+        Ok(value) => close().map(|()| value),
+        Err(failure) => {
+            _ = wait_after("a window's epoch", &failure, close);
+            Err(failure)
+        }
+    }
 }
 
 impl<T: Number> Window<T> {
@@ -181,9 +186,10 @@ impl<T: Number> Window<T> {
 
 impl<T: Number> Drop for Window<T> {
     fn drop(&mut self) {
-        // A rank that panics must not wait for the others.
-        if !std::thread::panicking() && active().and_then(|()| self.raw.free()).is_ok() {
-            drop(std::mem::take(&mut *self.given));
+        // Waiting here would keep a rank that has failed from saying so. If this fails too, the memory is leaked.
+        if active().is_ok() {
+            let given = ManuallyDrop::new(std::mem::take(&mut *self.given));
+            _ = self.raw.free_later(|| drop(ManuallyDrop::into_inner(given)));
         }
     }
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{env, mem};
 
 use rmpi_base::{Result, bail, error};
@@ -29,6 +29,9 @@ const FLAGS: [(&str, &str); 4] =
     [("wdir", "--wdir"), ("path", "--path"), ("host", "--host"), ("hostfile", "--hostfile")];
 /// Where one of these is set, the launcher spreads a job over a scheduler's hosts.
 const ALLOCATIONS: [&str; 3] = ["SLURM_JOB_NODELIST", "SLURM_NODELIST", "PBS_NODEFILE"];
+
+/// The program that starts spawned jobs, if it is not `rmpirun`.
+pub static OWN_LAUNCHER: OnceLock<PathBuf> = OnceLock::new();
 
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
@@ -94,7 +97,7 @@ fn launcher() -> PathBuf {
 }
 
 fn command_line(plan: &[&(u32, Program)]) -> Command {
-    let mut command = Command::new(launcher());
+    let mut command = Command::new(OWN_LAUNCHER.get().cloned().unwrap_or_else(launcher));
     command.args(["--stdin", "none", "--bind-to", "none", "--oversubscribe"]);
     for (position, (count, program)) in plan.iter().enumerate() {
         command.args((position > 0).then_some(":")).args(["-n", &count.to_string()]);

@@ -21,7 +21,7 @@ use rmpi_btl_socket::Door;
 use rmpi_mca::{List, Param};
 
 pub(crate) use directory::{Ties, color_offset, global_number, have_gone, node_of};
-pub use launch::Program;
+pub use launch::{OWN_LAUNCHER, Program};
 pub(crate) use meeting::acquaint;
 pub use names::{lookup_name, publish_name, unpublish_name};
 pub use ports::{close_port, open_port};

@@ -31,7 +31,8 @@ pub use rmpi_osc_rdma::Depth;
 pub(crate) use service::{close_all, notice};
 
 use crate::attribute::Attributes;
-use crate::engine::poll_once;
+use crate::coll::Call;
+use crate::engine::{Affinity, poll_once};
 use crate::errors::ErrhandlerSlot;
 use crate::group::Group;
 use crate::handle::Handle;
@@ -223,11 +224,28 @@ impl Window {
 
     /// Ends the window together with the other ranks. No epoch may be open.
     pub fn free(&self) -> Result<()> {
+        self.prepare_to_end()?;
+        self.part.comm.barrier()?;
+        self.end()
+    }
+
+    /// Like [`Window::free`], without waiting; all ranks use the same of the two. `ended` runs in a later wait, once
+    /// no rank can reach the memory.
+    pub fn free_later(self: &Arc<Self>, ended: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.prepare_to_end()?;
+        let (window, barrier) = (self.clone(), self.part.comm.start_collective(Call::Barrier)?.completion());
+        let rest = async move { barrier.await.and_then(|status| window.end().map(|()| ended()).map(|()| status)) };
+        Request::spawn(&self.part.comm, Affinity::Program, rest)?.free()
+    }
+
+    fn prepare_to_end(&self) -> Result<()> {
         self.require_no_epoch()?;
         self.require_unexposed()?;
         self.attributes.clear(self.handle.id())?;
-        self.await_messages(None, Depth::Remote)?;
-        self.part.comm.barrier()?;
+        self.await_messages(None, Depth::Remote)
+    }
+
+    fn end(&self) -> Result<()> {
         self.part.close();
         self.part.comm.free()?;
         self.handle.remove().map(drop)

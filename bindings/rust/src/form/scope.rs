@@ -5,13 +5,13 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use rmpi_base::Result;
+use rmpi_base::{Error, Result};
 use slab::Slab;
 
 use super::flight::Flight;
 use super::waker::Watch;
 use super::{Form, Step};
-use crate::life::{PANICKED, abort};
+use crate::life::{PANICKED, abort, wait_after};
 use crate::{Comm, Status};
 
 thread_local! {
@@ -92,8 +92,8 @@ impl Comm {
         let scope = Scope { comm: self, flights, borrows: PhantomData };
         let mut result = body(&scope);
         let mut flights = scope.flights.0.borrow_mut();
-        if result.is_err() {
-            flights.iter().for_each(|(_, flight)| flight.withdraw());
+        if let Err(failure) = &result {
+            wind_up(&mut flights, failure);
         }
         for flight in flights.drain() {
             if let (Err(failure), Ok(_)) = (flight.wait(), &result) {
@@ -103,6 +103,15 @@ impl Comm {
         // A thread that is ending keeps no table.
         _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut *flights)));
         result
+    }
+}
+
+/// Ends the flights of a scope whose body has failed.
+#[cold]
+fn wind_up(flights: &mut Slab<Flight>, failure: &Error) {
+    flights.iter().for_each(|(_, flight)| flight.withdraw());
+    if flights.iter().any(|(_, flight)| flight.is_pending()) {
+        wait_after("a scope", failure, || flights.drain().for_each(|flight| _ = flight.wait()));
     }
 }
 

@@ -47,3 +47,40 @@ fn a_graph_with_one_way_edges(world: &Comm) -> Result<()> {
     assert_eq!(arrived, lower.iter().map(|from| 10 * from + rank).collect::<Vec<_>>());
     Ok(())
 }
+
+#[rmpi::test(ranks = 5)]
+fn two_halves_are_joined_and_merged(world: &Comm) -> Result<()> {
+    let odd = world.rank() % 2;
+    let across = world.split(odd, 0)?.join(world, 1 - odd, 7)?;
+    assert_eq!((across.rank(), across.group().size(), across.remote_size()), (world.rank() / 2, 3 - odd, 2 + odd));
+    if across.rank() < 2 {
+        let mut theirs = 0;
+        across.send(&world.rank(), across.rank(), 0)?;
+        assert_eq!((across.recv(&mut theirs, Source::Any, 0)?.source, theirs), (Some(across.rank()), world.rank() ^ 1));
+    }
+    assert_eq!(class(across.send(&0, across.remote_size(), 0)), Class::Rank);
+    assert_eq!(across.merge(odd == 0)?.all_gather_one(world.rank())?, [1, 3, 0, 2, 4]);
+    Ok(())
+}
+
+#[rmpi::test(ranks = 2)]
+fn a_job_spawns_itself(world: &Comm) -> Result<()> {
+    let family = match rmpi::parent() {
+        Some(parents) => {
+            assert!(rmpi::parent().is_none());
+            parents.send_value(&format!("child {}", world.rank()), world.rank() % 2, 0)?;
+            parents.merge(true)?
+        }
+        None => {
+            assert_eq!(class(world.spawn("/no/such/program", [""; 0], 1)), Class::Spawn);
+            assert_eq!(class(world.spawn("true", [""; 0], 0)), Class::Arg);
+            let children = world.spawn(std::env::current_exe().unwrap(), std::env::args().skip(1), 3)?;
+            for child in (world.rank()..3).step_by(2) {
+                assert_eq!(children.recv_value::<String>(child, 0)?.0, format!("child {child}"));
+            }
+            children.merge(false)?
+        }
+    };
+    assert_eq!(family.all_gather_one(world.size())?, [2, 2, 3, 3, 3]);
+    Ok(())
+}

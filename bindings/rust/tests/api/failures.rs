@@ -45,3 +45,22 @@ fn a_rank_that_leaves_early(world: &Comm) {
     assert_eq!(world.barrier().unwrap_err().to_string(), "MPI was already finalized");
     std::process::exit(0);
 }
+
+#[rmpi::test(ranks = 2, timeout = 60)]
+#[should_panic(expected = "there is no rank 2")]
+fn an_error_with_a_window_and_a_file_open(world: &Comm) -> Result<()> {
+    let (_window, _file) = (world.window::<u8>(1)?, rmpi::File::<u8>::open(world, "Cargo.toml")?);
+    world.recv(&mut 0, 2 * world.rank(), 0).map(drop)
+}
+
+#[rmpi::test(ranks = 2, timeout = 60)]
+#[should_panic(expected = "a window's epoch has failed and waits for other ranks: argument source: there is no rank 2")]
+fn an_error_in_an_epoch_that_cannot_end(world: &Comm) -> Result<()> {
+    world.window::<u8>(1)?.fence(|_| world.recv(&mut 0, 2 * world.rank(), 0).map(drop))
+}
+
+#[rmpi::test(ranks = 1, timeout = 60)]
+#[should_panic(expected = "a scope has failed and waits for other ranks: argument dest: there is no rank 2")]
+fn an_error_in_a_scope_that_cannot_end(world: &Comm) -> Result<()> {
+    world.scope(|scope| scope.send_synchronous(&0, 0, 0).and(scope.send(&0, 2, 0)).map(drop))
+}

@@ -1,5 +1,6 @@
 //! The Rust API as a program uses it. What must not compile is shown in the documentation's tests.
 
+mod building;
 mod collectives;
 mod communicators;
 mod data;

@@ -40,3 +40,20 @@ fn a_refused_access_leaves_the_window_usable(world: &Comm) -> Result<()> {
     assert_eq!(window.local(|items| items.to_vec())?, vec![0.0; world.rank()]);
     Ok(())
 }
+
+#[rmpi::test(ranks = 2)]
+fn a_dropped_window_serves_the_others_and_is_then_freed(world: &Comm) -> Result<()> {
+    let mapped = || std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').next().unwrap().parse::<usize>();
+    let before = mapped().unwrap();
+    for round in 0..40 {
+        let mut items = vec![0u64; 8 << 20];
+        items[5] = round;
+        let mut window = Some(world.window_from(items)?).filter(|_| world.rank() == 1);
+        world.barrier()?;
+        if let Some(window) = &mut window {
+            assert_eq!(window.lock(0, |epoch| epoch.fetch_and_op(0, 0, 5, Max))?, round);
+        }
+    }
+    assert!(mapped().unwrap() - before < (1 << 30) / 4096, "40 windows of 64 MiB are still there");
+    Ok(())
+}
