@@ -77,8 +77,7 @@ impl Engine {
     /// it at once.
     pub(crate) fn start(threaded: bool) -> Result<&'static Engine> {
         let engine = ENGINE.get_or_init(|| Self::new(threaded)).as_ref().map_err(Clone::clone)?;
-        let is_closed = |transports: &Transports| transports.ofi.is_none() && transports.loaded.is_none();
-        if engine.routes.leaves_memory() && is_closed(engine.lane(0).lock().btl()) {
+        if engine.routes.leaves_memory() && !engine.lane(0).lock().btl().has_fabric() {
             engine.open_fabric(Loaded::open(&engine.routes.plugins, &engine.settings, engine.boot, engine.lanes)?)?;
         }
         Ok(engine)
@@ -178,7 +177,7 @@ impl Engine {
 
     /// Ends the progress thread, unless a fabric is still open. A later session starts it again.
     pub(crate) fn retire_helper(&self) {
-        if Lane::all().all(|lane| lane.lock().btl().ofi.is_none()) {
+        if Lane::all().all(|lane| !lane.lock().btl().has_fabric()) {
             helper::stop();
         }
     }

@@ -92,6 +92,11 @@ impl Transports {
         Ok(post)
     }
 
+    /// Whether libfabric or a loaded transport is open.
+    pub fn has_fabric(&self) -> bool {
+        self.ofi.is_some() || self.loaded.is_some()
+    }
+
     /// Whether libfabric serves `peer`.
     pub fn is_far(&self, peer: Peer) -> bool {
         self.is_counted(peer) && !self.loaded.as_ref().is_some_and(|loaded| loaded.reaches(peer))
