@@ -14,6 +14,9 @@ impl Table {
                 prototypes += "\n";
             }
         }
+        if self.vendor.is_none() {
+            prototypes += &self.older_conversions();
+        }
         let (abi, types) = match self.vendor {
             None => ("the standard ABI", include_str!("../data/types.h.in")),
             Some(Vendor::Mpich) => ("MPICH's ABI", include_str!("../data/vendors/mpich.h.in")),
@@ -22,6 +25,22 @@ impl Table {
         let removed = self.vendor.map_or("", |_| include_str!("../data/vendors/removed.h.in"));
         let text = include_str!("../data/mpi.h.in").replace("@ABI@", abi).replace("@TYPES@\n", types);
         text.replace("@CONSTANTS@\n", &(constants + removed)).replace("@FUNCTIONS@\n", &prototypes)
+    }
+
+    /// The `_c2f` and `_f2c` names, which MPI's API has and its standard ABI lacks. They add no symbol to a program.
+    fn older_conversions(&self) -> String {
+        let mut text = include_str!("../data/conversions.h.in").to_owned();
+        for prefix in ["MPI", "PMPI"] {
+            for function in self.chapters.iter().flat_map(|chapter| &chapter.functions) {
+                if let Some(older) = function.older_name() {
+                    text += &format!("#define {prefix}_{older} {prefix}_{}\n", function.name);
+                }
+            }
+            for form in ["c2f", "f2c", "c2f08", "f082c", "f2f08", "f082f"] {
+                text += &format!("#define {prefix}_Status_{form} rmpi_copy_status\n");
+            }
+        }
+        text + "\n"
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Chapter, Result, Table, constants, data, for_each_entry, or_exit};
+use crate::{Chapter, Function, Result, Table, constants, data, for_each_entry, or_exit};
 
 /// An ABI other than the standard's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,14 @@ impl Vendor {
             Self::Mpich => "mpich",
             Self::OpenMpi => "openmpi",
         }
+    }
+}
+
+impl Function {
+    /// The name under which sources and the vendors' ABIs know a conversion of handles.
+    pub(crate) fn older_name(&self) -> Option<String> {
+        let renamed = |new, old| Some(format!("{}{old}", self.name.strip_suffix(new)?));
+        renamed("_toint", "_c2f").or_else(|| renamed("_fromint", "_f2c"))
     }
 }
 
@@ -43,9 +51,8 @@ impl Table {
 
         let again = or_exit(Chapter::load(&data().join("functions/abi.txt")));
         let chapter = self.chapters.iter_mut().find(|chapter| chapter.name == again.name).expect("it was loaded");
-        for mut function in again.functions.into_iter().filter(|function| function.returns.is_some()) {
-            function.name = function.name.replace("_toint", "_c2f").replace("_fromint", "_f2c");
-            chapter.functions.push(function);
+        for function in again.functions {
+            chapter.functions.extend(function.older_name().map(|name| Function { name, ..function }));
         }
         self.chapters.push(or_exit(Chapter::load(&data().join("vendors/removed.txt"))));
         self

@@ -40,6 +40,8 @@ pub(crate) enum Scalar {
     U64,
     I128,
     F16,
+    /// The upper half of an `F32`.
+    Bf16,
     F32,
     F64,
     /// The x87 format: ten bytes of value and six of padding.
@@ -54,7 +56,7 @@ impl Scalar {
     pub const fn size(self) -> usize {
         match self {
             Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 | Self::F16 => 2,
+            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
             Self::I128 | Self::F80 | Self::F128 => 16,
@@ -163,6 +165,8 @@ primitives! {
     Complex32 "MPI_COMPLEX32" Complex F128 16,
     Lb "MPI_LB" Marker U8 0,
     Ub "MPI_UB" Marker U8 0,
+    Float16 "MPIX_C_FLOAT16" Float F16 2,
+    Bfloat16 "MPIX_BFLOAT16" Float Bf16 2,
 }
 
 impl Primitive {

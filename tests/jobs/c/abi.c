@@ -1,7 +1,8 @@
-/* What is particular to the vendors' ABIs. Compiled with `rmpicc --abi`. */
+/* What is particular to an ABI. Compiled with `rmpicc --abi`. */
 #include "check.h"
 #include <stddef.h>
 
+#ifdef MPI_LB
 static void old_datatypes(void) {
     struct item { char skipped[8]; double value; char padding[24]; } items[3] = {{.value = 1}, {.value = 2}, {.value = 3}};
     MPI_Aint places[3] = {0, 0, sizeof *items}, start, bound;
@@ -22,6 +23,15 @@ static void old_datatypes(void) {
     MPI_Type_hvector(2, 1, 16, MPI_DOUBLE, &every_other);
     CHECK(!MPI_Type_extent(every_other, &bound) && bound == 24);
 }
+
+static void short_floats(void) {
+    /* The sum of ones on two ranks, in each format. */
+    uint16_t half = rank < 2 ? 0x3c00 : 0, brain = rank < 2 ? 0x3f80 : 0;
+    MPI_Allreduce(MPI_IN_PLACE, &half, 1, MPIX_C_FLOAT16, MPI_SUM, WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &brain, 1, MPIX_BFLOAT16, MPI_SUM, WORLD);
+    CHECK(half == 0x4000 && brain == 0x4000);
+}
+#endif
 
 static void conversions(void) {
     MPI_Comm copy;
@@ -66,6 +76,7 @@ static void arrays(void) {
     CHECK(best.rank == size - 1);
 }
 
+#ifdef MPI_LB
 static MPI_Comm failed;
 
 static void remember(MPI_Comm *comm, int *code, ...) {
@@ -91,12 +102,16 @@ static void callbacks(void) {
     CHECK(failed == WORLD);
     FAILS(MPI_T_ERR_INVALID_NAME, MPI_T_ERR_INVALID_NAME);
 }
+#endif
 
 static void all(void) {
-    old_datatypes();
     conversions();
     arrays();
+#ifdef MPI_LB
+    old_datatypes();
+    short_floats();
     callbacks();
+#endif
     if (rank == 0) printf("%d ranks\n", size);
 }
 

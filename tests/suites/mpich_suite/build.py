@@ -19,13 +19,11 @@ VALUES = """USE_STRICT_MPI=1 STDC_HEADERS=1 MPIO_USES_MPI_REQUEST=1 USE_LONG_DOU
     THREAD_PACKAGE_NAME=THREAD_PACKAGE_POSIX SIZEOF_SHORT=2 SIZEOF_INT=4 SIZEOF_LONG=8 SIZEOF_LONG_LONG=8
     SIZEOF_MPI_OFFSET=8 SIZEOF_VOID_P=8"""
 DEFINITIONS = [f"HAVE_{name}=1" for name in PRESENT.split()] + VALUES.split()
-# The standard ABI has no Fortran conversions of handles; pt2pt/mprobe gets their successors.
-CONVERSIONS = ["-DMPI_Fint=int"] + [
-    f"-D{prefix}_Message_{old}={prefix}_Message_{new}"
-    for prefix in ("MPI", "PMPI")
-    for old, new in (("c2f", "toint"), ("f2c", "fromint"))
-]
+# Standard features that the suite tests only on MPICH unless told to.
+FEATURES = ["-DTEST_NEIGHB_COLL", "-DTEST_HINDEXED_BLOCK"]
 SUPPORT = ["util/mtest.c", "util/mtest_common.c", "util/dtypes.c", "dtpools/src/*.c"]
+# The header's folder and the library, within a build.
+ABIS = {"standard": ("include", "libmpi_abi.so.1"), "mpich": ("include/rmpi-mpich", "rmpi/librmpi_mpich.so")}
 
 
 class BuildError(Exception):
@@ -35,15 +33,13 @@ class BuildError(Exception):
 class Builder:
     """Builds each program once."""
 
-    def __init__(self, suite: Path, cache: Path, profile: Path) -> None:
-        header = (profile / "include/mpi.h").read_text()
+    def __init__(self, suite: Path, cache: Path, profile: Path, abi: str = "standard") -> None:
         self.suite, self.profile = suite, profile
+        self.include, self.library = (profile / part for part in ABIS[abi])
+        header = (self.include / "mpi.h").read_text()
         self.output = cache / f"build-{digest(*re.findall(r'(?m)^(?:#define|typedef) .*', header), *DEFINITIONS)}"
         # The support code mentions functions that a test may not need, so it follows the prototypes too.
         self.support = self.output / f"support-{digest(header)}"
-        self.support_flags = ["-c", "-ffunction-sections", "-fdata-sections"]
-        if "MPI_Win_free_keyval" not in header:
-            self.support_flags.append("-UHAVE_MPI_WIN_CREATE")
         self.support_lock = threading.Lock()
 
     def programs(self, folder: str, name: str) -> list[Path]:
@@ -69,9 +65,8 @@ class Builder:
             sources, flags = self._recipe(folder, name)
             threads = folder.startswith("threads")
             support = self._support_objects("util/mtest_thread.c" if threads else "util/mtest_single.c")
-            flags += ["-DMTEST_USE_THREAD"] * threads + ["-Werror=implicit-function-declaration"]
-            flags += CONVERSIONS * (name == "mprobe")
-            link = ["-Wl,--gc-sections", str(self.profile / "libmpi_abi.so.1"), "-lm", "-ldl"]
+            flags += ["-DMTEST_USE_THREAD"] * threads + ["-Werror=implicit-function-declaration", *FEATURES]
+            link = ["-Wl,--gc-sections", str(self.library), "-lm", "-ldl"]
             self._compile(program, [*flags, *map(str, sources + support), *link])
         return program
 
@@ -88,11 +83,11 @@ class Builder:
                 if not target.exists():
                     # The pool's loops over every byte are most of the time that its tests take.
                     speed = "-O1" if "dtpools" in source.name else "-O0"
-                    self._compile(target, [*self.support_flags, speed, str(source)])
+                    self._compile(target, ["-c", "-ffunction-sections", "-fdata-sections", speed, str(source)])
         return list(objects.values())
 
     def _compile(self, target: Path, arguments: list[str]) -> None:
-        folders = [self.profile / "include", self.suite / "include", self.suite / "dtpools/include"]
+        folders = [self.include, self.suite / "include", self.suite / "dtpools/include"]
         command = ["cc", "-g1", "-pthread", "-fPIC", *(f"-I{folder}" for folder in folders)]
         command += [f"-D{definition}" for definition in DEFINITIONS]
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -12,12 +12,6 @@ from .build import Builder, BuildError, digest
 SUPPORT = {"f77": "util/mtest_f77.f", "f90": "util/mtest_f90.f90", "f08": "util/mtest_f08.f90"}
 # What `configure` puts into the suite's include files.
 SUBSTITUTIONS = {"@F77_MPI_ADDRESS@": "integer*8", "@F77_MPI_OFFSET@": "integer*8"}
-# The standard ABI has no Fortran conversions of handles, so the C halves of the tests get their successors.
-C_FLAGS = ["-DF77_NAME_LOWER_USCORE", "-DMPI_Fint=int"] + [
-    f"-DMPI_{kind}_{old}=MPI_{kind}_{new}"
-    for kind in ("Comm", "Errhandler", "File", "Group", "Info", "Op", "Request", "Type", "Win")
-    for old, new in (("c2f", "toint"), ("f2c", "fromint"))
-]
 
 
 def _language(folder: str) -> str | None:
@@ -57,7 +51,7 @@ class FortranBuilder(Builder):
         objects = []
         for source in [source for source in sources if source.suffix == ".c"]:
             objects.append(output / folder / f"{source.stem}.o")
-            self._compile(objects[-1], ["-c", *C_FLAGS, str(source)])
+            self._compile(objects[-1], ["-c", "-DF77_NAME_LOWER_USCORE", str(source)])
         if len(objects) == len(sources):
             objects += self._support_objects("util/mtest_single.c")
         else:

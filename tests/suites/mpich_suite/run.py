@@ -11,6 +11,7 @@ import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
+from itertools import repeat
 from pathlib import Path
 
 from . import lists, source
@@ -21,6 +22,8 @@ from .lists import Test
 PROJECT = Path(__file__).resolve().parents[3]
 DEFAULT_SECONDS = 180
 TIMED_OUT = 110
+# These take handles for integers, so they run in MPICH's ABI.
+INTEGER_HANDLES = re.compile(r"coll/nonblocking[23]|datatype/pack_external|threads/pt2pt/mt_improbe_\w+")
 OUTCOMES = ["passed", "failed", "excluded", "too big"]
 
 
@@ -87,8 +90,9 @@ def run(test: Test, builder: Builder, options: argparse.Namespace) -> tuple[str,
     command += [f"./{test.program}", *test.values("arg")]
     loopback = {"FI_TCP_IFACE": "lo", "RMPI_MCA_dpm_if_include": "lo"}
     environment = {**loopback, **os.environ, **dict(pair.split("=", 1) for pair in test.values("env"))}
-    environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(builder.profile), os.getenv("LD_LIBRARY_PATH")]))
-    environment["RMPI_SUITE_LIBRARY"] = str((builder.profile / "libmpi_abi.so.1").resolve())
+    folders = [str(builder.library.parent), os.getenv("LD_LIBRARY_PATH")]
+    environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+    environment["RMPI_SUITE_LIBRARY"] = str(builder.library.resolve())
     start = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         for program in programs:
@@ -119,11 +123,12 @@ def main() -> int:
             sys.exit(f"no test matches '{pattern}'; the folders are {' '.join(sorted({t.folder for t in tests}))}")
     tests = [test for test in tests if any(_matches(test, pattern) for pattern in options.tests or ["*"])]
 
-    builder = FortranBuilder(suite, cache, profile)
+    standard, mpich = FortranBuilder(suite, cache, profile), Builder(suite, cache, profile, "mpich")
+    builders = [mpich if INTEGER_HANDLES.fullmatch(test.path) else standard for test in tests]
     totals: defaultdict[str, Counter[str]] = defaultdict(Counter)
     pool = ThreadPoolExecutor(options.jobs)
     try:
-        for test, (outcome, remark) in zip(tests, pool.map(lambda test: run(test, builder, options), tests)):
+        for test, (outcome, remark) in zip(tests, pool.map(run, tests, builders, repeat(options))):
             totals[test.folder][outcome] += 1
             if outcome == "failed" or options.verbose:
                 shown = remark.splitlines()[: None if options.verbose else 6]

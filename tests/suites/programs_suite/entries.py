@@ -90,7 +90,8 @@ def hdf5(bench: Bench) -> str:
 
 
 def h5py(bench: Bench) -> str:
-    expect("^read back by 3 ranks$", bench.job(3, stack(bench) / "bin/python", HERE / "compressed.py.in"))
+    # -I keeps this folder's mpi4py.py from hiding the package.
+    expect("^read back by 3 ranks$", bench.job(3, stack(bench) / "bin/python", "-I", HERE / "compressed.py.in"))
     return "a collective compressed write"
 
 

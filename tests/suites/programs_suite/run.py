@@ -31,6 +31,7 @@ PROGRAMS: list[tuple[str, list[str], Callable[[Bench], str]]] = [
     *((f"mpi4py-{ranks}", ["standard"], partial(mpi4py.tests, ranks)) for ranks in [1, 2, 5]),
     ("mpi4py-wheel", VENDORS, partial(mpi4py.tests, 2)),
     *((name, ["standard"], partial(tools.build_with, name)) for name in tools.COMMANDS),
+    ("rsmpi", ["standard"], tools.rsmpi),
 ]
 
 

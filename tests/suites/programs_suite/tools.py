@@ -53,6 +53,19 @@ FILES = {
         $CC ../main.c -o in_c && $CXX ../main.cc -o in_cxx && $FC ../main.f90 -o in_fortran || exit 1
     """,
 }
+RUST_PACKAGE = """package = { name = "finds", edition = "2021" }
+bin = [{ name = "finds", path = "main.rs" }]
+dependencies = { mpi = { version = "0.8", default-features = false } }
+profile.dev.debug = false
+"""
+RUST = """use mpi::{collective::SystemOperation, traits::*};
+fn main() {
+    let universe = mpi::initialize().unwrap();
+    let (world, mut sum) = (universe.world(), 0);
+    world.all_reduce_into(&world.rank(), &mut sum, SystemOperation::sum());
+    println!("the ranks of {} add up to {sum}", world.size());
+}
+"""
 COMMANDS = {
     "cmake": "cmake -G Ninja .. && ninja",
     "meson": "meson setup . .. && ninja",
@@ -61,6 +74,20 @@ COMMANDS = {
     " && c++ ../main.cc $(pkg-config --cflags --libs mpi-cxx) -o in_cxx"
     " && gfortran ../main.f90 $(pkg-config --cflags --libs mpi-fort) -o in_fortran",
 }
+
+
+def rsmpi(bench: Bench) -> str:
+    """The crate `mpi` writes its bindings from the header that `mpicc -show` names."""
+    prefix = bench.scratch / "prefix"
+    command(INSTALL.with_name("setup"), "libclang-dev")
+    command(INSTALL, prefix, bench.profile)
+    (bench.scratch / "Cargo.toml").write_text(RUST_PACKAGE)
+    (bench.scratch / "main.rs").write_text(RUST)
+    target = bench.cache / f"rsmpi-{bench.abi}"
+    path = os.pathsep.join([str(prefix / "bin"), os.environ["PATH"]])
+    command("cargo", "build", "--target-dir", target, cwd=bench.scratch, PATH=path, RMPI_ABI=bench.abi)
+    expect("^the ranks of 3 add up to 3$", bench.job(3, target / "debug/finds"), 3)
+    return "an allreduce"
 
 
 def build_with(tool: str, bench: Bench) -> str:

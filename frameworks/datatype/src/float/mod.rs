@@ -6,7 +6,7 @@ mod x87;
 
 #[cfg(not(target_arch = "x86_64"))]
 pub(crate) use soft::Binary128 as LongDouble;
-pub(crate) use soft::{Binary16, Binary128};
+pub(crate) use soft::{Bfloat16, Binary16, Binary128};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x87::X87 as LongDouble;
 

@@ -8,6 +8,7 @@ use std::ops::{Add, Mul, Sub};
 #[repr(transparent)]
 pub(crate) struct Soft<const BYTES: usize, const FRACTION: u32>([u8; BYTES]);
 
+pub(crate) type Bfloat16 = Soft<2, 7>;
 pub(crate) type Binary16 = Soft<2, 10>;
 pub(crate) type Binary128 = Soft<16, 112>;
 

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::element::*;
 use super::{Function, Operation};
-use crate::float::{Binary16, Binary128, LongDouble};
+use crate::float::{Bfloat16, Binary16, Binary128, LongDouble};
 use crate::primitive::Scalar;
 use crate::{Primitive, TypeClass};
 
@@ -160,6 +160,7 @@ impl<S: InstructionSet> Builder<S> {
             (_, Scalar::F32) => float!(S, f32),
             (_, Scalar::F64) => float!(S, f64),
             (_, Scalar::F16) => float!(Portable, Binary16),
+            (_, Scalar::Bf16) => float!(Portable, Bfloat16),
             (_, Scalar::F80) => float!(Portable, LongDouble),
             (_, Scalar::F128) => float!(Portable, Binary128),
         }

@@ -7,7 +7,7 @@ use crate::primitive::Scalar::{self, *};
 use crate::{Primitive, TypeClass};
 
 fn is_float(scalar: Scalar) -> bool {
-    matches!(scalar, F16 | F32 | F64 | F80 | F128)
+    matches!(scalar, F16 | Bf16 | F32 | F64 | F80 | F128)
 }
 
 /// `value` in a floating-point format that holds it exactly, or to which Rust can round it.
@@ -17,6 +17,7 @@ fn float(scalar: Scalar, value: f64) -> Vec<u8> {
     let exponent = |bias| if value == 0. { 0 } else { (bits >> 52 & 0x7ff) + bias - 1023 };
     let bits = match scalar {
         F16 => sign << 15 | exponent(15) << 10 | fraction >> 42,
+        Bf16 => ((value as f32).to_bits() >> 16).into(),
         F32 => (value as f32).to_bits().into(),
         F80 => sign << 79 | exponent(16383) << 64 | u128::from(value != 0.) << 63 | fraction << 11,
         F128 => sign << 127 | exponent(16383) << 112 | fraction << 60,

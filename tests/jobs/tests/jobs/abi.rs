@@ -32,10 +32,11 @@ fn with_vendor(file: &str) -> TempDir {
 }
 
 #[test]
-fn old_names_conversions_and_callbacks_work_in_the_vendors_abis() {
+fn old_names_conversions_and_callbacks_work_in_each_abi_that_has_them() {
     let folder = tempdir().unwrap();
     // The last two copy Open MPI's objects into the program, and the one before does not.
-    for flags in ["--abi mpich", "--abi openmpi -fPIC", "--abi=openmpi -fPIE -pie", "--abi OpenMPI -fno-PIE -no-pie"] {
+    let openmpi = ["--abi openmpi -fPIC", "--abi=openmpi -fPIE -pie", "--abi OpenMPI -fno-PIE -no-pie"];
+    for flags in ["", "--abi mpich"].into_iter().chain(openmpi) {
         shell(&folder, &format!("build abi.c {flags} -o program"));
         assert_eq!(succeed(&mut job(&folder, 3, &["./program", "all"])), "3 ranks\n", "{flags}");
     }
