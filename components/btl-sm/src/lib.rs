@@ -16,13 +16,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rmpi_base::{Peer, Result};
 use rmpi_btl::{Body, Btl, Copied, Direction, Header, Key, Limits, Post, Region, Route, Sink, Transfer, Urgency, Wake};
 use rmpi_mca::{Component, Param, Settings};
-use rmpi_shm::{Address, Methods, Node, Reach};
+use rmpi_shm::{Address, Methods, Node, Pulse, Reach};
 
 use layout::Layout;
 use port::{Port, watch};
 
-static EAGER_LIMIT: Param<usize> =
-    Param::new("btl_sm_eager_limit", 64 << 10, "The longest message that is sent before its receive is posted.");
+static EAGER_LIMIT: Param<usize> = Param::new(
+    "btl_sm_eager_limit",
+    64 << 10,
+    "The longest message that is always sent before its receive is posted. One up to eight times as long is too, \
+     unless it takes a single copy.",
+);
 static RING_SIZE: Param<usize> = Param::new(
     "btl_sm_ring_size",
     0,
@@ -57,6 +61,9 @@ pub struct Sm {
     holding: Vec<usize>,
     batch_below: usize,
     limits: Limits,
+    /// The longest message that is pushed.
+    push: usize,
+    pulse: &'static Pulse,
     layout: Layout,
     node: &'static Node,
     reach: Reach,
@@ -76,7 +83,7 @@ impl Sm {
             positions.resize(neighbour.peer.index() - first.index(), u32::MAX);
             positions.push(position as u32);
         }
-        let max_body = layout.geometry.longest;
+        let (max_body, eager) = (layout.geometry.longest, settings.get(&EAGER_LIMIT));
         Ok(Self {
             ports: neighbours.iter().map(|_| None).collect(),
             inbox: layout.inbox(node.index()),
@@ -87,7 +94,9 @@ impl Sm {
             holding: Vec::new(),
             // Ranks that take turns on a core pass no lines between caches.
             batch_below: if node.job().crowded() { 0 } else { BATCH_LIMIT.min(max_body / 4) + 1 },
-            limits: Limits { max_body, eager: settings.get(&EAGER_LIMIT) },
+            limits: Limits { max_body, eager },
+            push: eager.saturating_mul(8).min(layout.geometry.bytes as usize / 2),
+            pulse: &node.desk(node.index()).pulse,
             layout,
             node,
             reach: Reach::new(Methods::new(settings), node),
@@ -200,6 +209,7 @@ impl Btl for Sm {
             }
         }
         self.polls = self.polls.wrapping_add(1);
+        self.pulse.beat();
         Ok(found | (self.polls.is_multiple_of(SWEEP_EVERY) && self.sweep()))
     }
 
@@ -208,15 +218,28 @@ impl Btl for Sm {
     }
 
     unsafe fn expose(&mut self, peer: Peer, base: *mut u8, len: usize, access: Direction) -> Option<Region> {
+        self.pulse.beat();
         let address = match access {
             // SAFETY: the caller's promise.
-            Direction::Read => unsafe { self.reach.offer(base, len, self.node.distance(self.position(peer))) },
+            Direction::Read => unsafe { self.reach.offer(base, len, &[self.position(peer)]) },
             Direction::Write => self.reach.name(base, len),
         };
         Some(Region { key: Key(address?.words()), handle: 0 })
     }
 
     fn withdraw(&mut self, _: Peer, _: Region) {}
+
+    fn is_worth_pushing(&self, peer: Peer, key: Option<&Key>, len: usize) -> bool {
+        let single_copy = |key: &Key| route::is_single_copy(self.node, self.position(peer), Address::from_words(key.0));
+        len <= self.push && !key.is_some_and(single_copy)
+    }
+
+    fn is_absent(&mut self, peer: Peer, key: &Key, len: usize) -> bool {
+        let position = self.position(peer);
+        !self.node.job().crowded()
+            && self.reach.allowed(position, Address::from_words(key.0))
+            && self.node.is_absent(position, route::patience(len))
+    }
 
     fn route(&mut self, peer: Peer, key: &Key, local: *mut u8, len: usize) -> Route {
         route::choose(self.node, self.position(peer), Address::from_words(key.0), local, len, &mut self.reach)

@@ -99,7 +99,8 @@ impl Port {
     /// Returns whether any frame has come.
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        if self.channel.has_frame() {
+        let found = if sink.patient() { self.channel.expects_frame() } else { self.channel.has_frame() };
+        if found {
             self.drain(sink);
             return true;
         }

@@ -3,11 +3,23 @@
 //! Through the ring, two cores each copy the message once, at the same time. A single copy by the kernel has to pin
 //! every page first: on small pages that makes it half as fast as the ring, and on huge pages twice as fast.
 
+use std::time::Duration;
+
 use rmpi_btl::Route;
 use rmpi_shm::{Address, Distance, Node, Reach};
 
 /// Below this length, a second copier saves less than asking for it costs.
 const SPLIT_FROM: usize = 128 << 10;
+
+/// Whether one copy would beat the ring. Two copies cannot overlap on one core.
+pub(crate) fn is_single_copy(node: &Node, other: usize, source: Address) -> bool {
+    source.quick || node.distance(other) == Distance::OneCore
+}
+
+/// How long a receiver waits for a sign of the sender before it copies `len` bytes alone: a twentieth of that copy.
+pub(crate) fn patience(len: usize) -> Duration {
+    Duration::from_nanos(2000 + len as u64 / 256)
+}
 
 pub(crate) fn choose(
     node: &Node,
@@ -17,12 +29,10 @@ pub(crate) fn choose(
     len: usize,
     reach: &mut Reach,
 ) -> Route {
-    // Two copies cannot overlap on one core.
-    let one_core = node.distance(sender) == Distance::OneCore;
-    if !(source.quick || one_core) || !reach.allowed(sender, source) {
+    if !is_single_copy(node, sender, source) || !reach.allowed(sender, source) {
         return Route::Frames;
     }
-    if len < SPLIT_FROM || one_core || node.job().crowded() {
+    if len < SPLIT_FROM || node.distance(sender) == Distance::OneCore || node.job().crowded() {
         return Route::Read;
     }
     let own = if reach.is_cheap(local, len) { len / 2 } else { len / 5 * 4 };

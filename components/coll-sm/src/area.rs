@@ -11,14 +11,14 @@ use std::task::Poll;
 
 use rmpi_base::{Error, Result, error};
 use rmpi_datatype::Buffer;
-use rmpi_shm::{Distance, Doorbell, Node, Reach};
+use rmpi_shm::{Doorbell, Node, Reach};
 
 use crate::setup::Lease;
 use crate::tree::Tree;
 
 /// Keeps apart what different ranks write, even from processors that fetch lines in pairs.
 const APART: usize = 128;
-/// The front of the area: a count of its users, a flag of ranks that wait for room, and the line of a pair.
+/// The front of the area: a count of its users, a flag of ranks that wait for room, and two lines of a pair.
 const USERS_AT: usize = 0;
 const STARVED_AT: usize = APART;
 const PAIR_AT: usize = 2 * APART;
@@ -36,8 +36,8 @@ const REGION: usize = RING_AT + RING;
 const INLINE: usize = 56;
 /// The most data of one step. A rank can always post while the step before is still being read.
 pub(crate) const LONGEST: usize = RING / 4;
-/// The most data of a step in the line that two ranks share.
-pub(crate) const PAIR_BYTES: usize = 8;
+/// The most data of a step in the lines that two ranks swap.
+pub(crate) const PAIR_BYTES: usize = INLINE;
 /// How often a blocking call looks at a flag before it lets the progress engine run.
 const SPINS: usize = 2048;
 
@@ -62,7 +62,7 @@ pub(crate) struct Step {
     len: usize,
     flag: usize,
     data: usize,
-    stride: usize,
+    stride: isize,
     data_stride: isize,
     /// All ranks must have finished this step before it is posted.
     after: u64,
@@ -72,6 +72,11 @@ pub(crate) struct Step {
 const MARKS: u64 = 1 << 16;
 
 impl Step {
+    #[inline(always)]
+    fn flag_of(self, rank: usize) -> usize {
+        self.flag.wrapping_add_signed(rank as isize * self.stride)
+    }
+
     /// What a rank's flag says once it has posted: the step, and a check on its length.
     #[inline(always)]
     fn mark(self) -> u64 {
@@ -99,9 +104,8 @@ pub(crate) struct Area {
     /// The last step whose bytes the cursor has run over.
     overrun: u64,
     doorbells: Vec<&'static Doorbell>,
-    /// Each rank's position on the node, and the distance to the farthest.
+    /// Each rank's position on the node.
     pub positions: Vec<usize>,
-    pub distance: Distance,
     pub reach: Reach,
     _lease: Lease,
 }
@@ -126,7 +130,6 @@ impl Area {
             starts: [0; DEPTH],
             overrun: 0,
             doorbells: positions.iter().map(|&position| &node.desk(position).doorbell).collect(),
-            distance: positions.iter().map(|&position| node.distance(position)).max().unwrap_or(Distance::Far),
             positions,
             reach,
             _lease: lease,
@@ -168,7 +171,7 @@ impl Area {
         self.overrun = self.overrun.max(number.saturating_sub(DEPTH as u64));
         self.starts[slot] = self.cursor;
         let data = if len <= INLINE { flag + 8 } else { FRONT + RING_AT + self.take_bytes(len) };
-        Step { number, len, flag, data, stride: REGION, data_stride: REGION as isize, after: self.overrun }
+        Step { number, len, flag, data, stride: REGION as isize, data_stride: REGION as isize, after: self.overrun }
     }
 
     /// Like [`Area::next`], for a step in which every rank posts and reads all that the others post. Each of two ranks
@@ -198,13 +201,15 @@ impl Area {
         at
     }
 
-    /// The next step in the line that two ranks share, once it may be posted. Both ranks post in each of these, and
-    /// none is finished. Whoever fetches the line gets the other's data with it, so a step costs at most one transfer.
+    /// The next step in the lines that two ranks swap, once it may be posted. Both ranks post in each of these, and
+    /// none is finished. Each writes the line that it read last, so a step costs one transfer; and what a rank has
+    /// posted may be gone as soon as the other has read it.
     #[inline(always)]
     pub fn next_in_pair(&mut self, len: usize) -> (Step, impl Future<Output = u64> + use<>) {
         let step = |number: u64| {
-            let flag = PAIR_AT + number as usize % 2 * 16;
-            Step { number, len, flag, data: flag + 8, stride: 32, data_stride: 32, after: 0 }
+            let apart = APART as isize;
+            let (flag, stride) = if number.is_multiple_of(2) { (PAIR_AT, apart) } else { (PAIR_AT + APART, -apart) };
+            Step { number, len, flag, data: flag + 8, stride, data_stride: stride, after: 0 }
         };
         self.pair_steps += 1;
         (step(self.pair_steps), self.flag(step(self.pair_steps - 1), 1 - self.me))
@@ -262,7 +267,7 @@ impl Area {
     /// Publishes this rank's data, and wakes its readers.
     #[inline(always)]
     pub fn post(&self, step: Step, readers: impl IntoIterator<Item = usize>) {
-        self.word(step.flag + self.me * step.stride).store(step.mark(), Release);
+        self.word(step.flag_of(self.me)).store(step.mark(), Release);
         readers.into_iter().for_each(|reader| self.doorbells[reader].ring());
     }
 
@@ -274,10 +279,8 @@ impl Area {
 
     #[inline(always)]
     fn flag(&self, step: Step, rank: usize) -> impl Future<Output = u64> + use<> {
-        let (flag, mut spins) = (
-            self.word(step.flag + rank * step.stride).as_ptr().expose_provenance(),
-            if self.spins { SPINS } else { 0 },
-        );
+        let (flag, mut spins) =
+            (self.word(step.flag_of(rank)).as_ptr().expose_provenance(), if self.spins { SPINS } else { 0 });
         poll_fn(move |_| {
             // SAFETY: the future is awaited while the area is borrowed.
             let flag = unsafe { AtomicU64::from_ptr(std::ptr::with_exposed_provenance_mut(flag)) };

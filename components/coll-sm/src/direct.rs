@@ -27,7 +27,7 @@ pub(crate) async fn reduce(area: &mut Area, args: &Reduce, root: Option<usize>, 
         .contiguous()
         .filter(|&base| private_serves || reach.name(base, len).is_some_and(Address::is_shared));
     // SAFETY: it is the operand's own range.
-    let input = input.and_then(|base| unsafe { reach.offer(base, len, area.distance) }).filter(|input| input.quick);
+    let input = input.and_then(|base| unsafe { reach.offer(base, len, &area.positions) }).filter(|input| input.quick);
     let output =
         args.recv.contiguous().filter(|&base| input.is_some() && needs_result(area.me) && reach.is_cheap(base, len));
     let output = output.and_then(|base| reach.name(base, len));

@@ -85,6 +85,7 @@ pub struct Shared {
     serving: AtomicU32,
     /// Whether the stage is ready, for two ranks.
     paired: AtomicBool,
+    modest: bool,
     stage: UnsafeCell<Stage>,
 }
 
@@ -97,6 +98,7 @@ impl Default for Shared {
             issued: AtomicU32::new(0),
             serving: AtomicU32::new(0),
             paired: AtomicBool::new(false),
+            modest: false,
             stage: Stage::Counting(0).into(),
         }
     }
@@ -109,6 +111,11 @@ pub struct Turn<'a> {
 }
 
 impl Shared {
+    /// One for a persistent request. Those leave half of a process's areas to communicators.
+    pub fn modest() -> Self {
+        Self { modest: true, ..Self::default() }
+    }
+
     /// Whether [`Shared::run_in_pair`] can take `call`, which the rank `me` makes. It then does what [`Turn::offer`] would.
     #[inline(always)]
     pub fn is_for_pair(&self, call: &Call, me: usize) -> bool {
@@ -187,7 +194,8 @@ impl Turn<'_> {
             let order_matters = peers.size() > 2 && call.reduction().is_some_and(|op| !op.is_exact());
             *calls += 1;
             if *calls > config.setup_after || order_matters {
-                let area = Box::pin(setup::run(config, peers, (0..peers.size()).map(peer).collect())).await?;
+                let members = (0..peers.size()).map(peer).collect();
+                let area = Box::pin(setup::run(config, peers, members, self.shared.modest)).await?;
                 self.shared.paired.store(area.as_ref().is_some_and(|area| area.is_pair()), Relaxed);
                 *stage = area.map_or(Stage::Unavailable, Stage::Ready);
             }

@@ -1,4 +1,6 @@
-//! The smallest collectives of two ranks, in one cache line that both share.
+//! The smallest collectives of two ranks, in two cache lines that they swap.
+
+use std::mem::MaybeUninit;
 
 use rmpi_coll::Call;
 
@@ -37,16 +39,15 @@ pub(crate) async fn run(area: &mut Area, call: &Call) {
     match call {
         Call::Bcast(data, _) => area.read(step, other, 0, data, 0, len),
         Call::Allreduce(args) | Call::Reduce(args, _) => {
-            let (mut result, kernel) = ([0; PAIR_BYTES], args.op.kernel().expect("the call suits the component"));
-            // SAFETY: both operands, the result and the receive buffer have `len` bytes.
+            let kernel = args.op.kernel().expect("the call suits the component");
+            let mut room = MaybeUninit::<[u8; PAIR_BYTES]>::uninit();
+            let (own, theirs) = (room.as_mut_ptr().cast(), area.data(step, other));
+            let (left, right) = if me == 0 { (own, theirs) } else { (theirs, own) };
+            // SAFETY: both operands and the receive buffer have `len` bytes.
             unsafe {
-                kernel.apply(
-                    area.data(step, 0),
-                    area.data(step, 1),
-                    result.as_mut_ptr(),
-                    usize::from(len as u8 / args.op.unit() as u8),
-                );
-                args.recv.unpack(0, result.as_ptr(), len);
+                args.input().pack(0, own, len);
+                kernel.apply(left, right, own, usize::from(len as u8 / args.op.unit() as u8));
+                args.recv.unpack(0, own, len);
             }
         }
         Call::Allgather(args) => {

@@ -53,9 +53,10 @@ fn free_unused(newly_left: Option<Block>) {
     PROVIDED.fetch_sub(freed, Relaxed);
 }
 
-fn provide(config: &Config, ranks: usize) -> Option<Block> {
+fn provide(config: &Config, ranks: usize, modest: bool) -> Option<Block> {
     free_unused(None);
-    let block = (PROVIDED.load(Relaxed) < MOST_AREAS).then(|| config.node.allocate(area::len(ranks)).ok())??;
+    let most = if modest { MOST_AREAS / 2 } else { MOST_AREAS };
+    let block = (PROVIDED.load(Relaxed) < most).then(|| config.node.allocate(area::len(ranks)).ok())??;
     PROVIDED.fetch_add(1, Relaxed);
     // SAFETY: the block is a mapped area.
     unsafe { area::users(block.base()) }.store(ranks as u64, Relaxed);
@@ -67,9 +68,10 @@ pub(crate) async fn run<T: Team>(
     config: &Config,
     peers: Peers<'_, T>,
     members: Vec<Peer>,
+    modest: bool,
 ) -> Result<Option<Box<Area>>> {
     let (me, node) = (peers.rank(), config.node);
-    let block = if me == 0 { provide(config, peers.size()) } else { None };
+    let block = if me == 0 { provide(config, peers.size(), modest) } else { None };
     let mut place = block.as_ref().map_or([0; 2], |block| [block.extent().offset, block.extent().len as u64]);
     // SAFETY: `place` outlives the messages, which are awaited here.
     let message = unsafe { Buffer::bytes(place.as_mut_ptr().cast(), size_of_val(&place)) };

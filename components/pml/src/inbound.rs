@@ -17,7 +17,10 @@ impl Sink for State {
         if header.kind == Kind::Eager as u8 {
             let envelope = Envelope::from_words(header.words);
             match self.posted.take(envelope) {
-                Some(receive) => self.fill(from, envelope, body, receive),
+                Some(receive) => {
+                    self.satisfied |= self.posted.is_empty();
+                    self.fill(from, envelope, body, receive);
+                }
                 None => drop(self.keep(from, envelope, body, None)),
             }
         } else {
@@ -98,7 +101,11 @@ impl State {
                 self.accept(peer, envelope, &offer, receive);
                 Inbound::Receive(receive)
             }
-            None => Inbound::Message(self.keep(peer, envelope, &[], Some(Box::new(offer)))),
+            None => {
+                // A probe may be waiting for it, and its data is then better left in the transport.
+                self.satisfied |= offer.has(Offer::FOLLOWS);
+                Inbound::Message(self.keep(peer, envelope, &[], Some(Box::new(offer))))
+            }
         };
         if offer.has(Offer::FOLLOWS) && offer.len > 0 {
             self.link(peer).inbound = inbound;
@@ -108,7 +115,11 @@ impl State {
     fn more(&mut self, peer: Peer, body: &[u8]) -> Option<()> {
         let last = match self.link(peer).inbound {
             Inbound::Nowhere => return None,
-            Inbound::Receive(receive) => self.append(receive, body),
+            Inbound::Receive(receive) => {
+                let last = self.append(receive, body);
+                self.satisfied |= last && self.posted.is_empty();
+                last
+            }
             Inbound::Message(message) => {
                 let message = &mut self.messages[message];
                 let missing = message.offer.as_ref()?.len as usize - message.data.len();

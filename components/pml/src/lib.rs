@@ -99,8 +99,9 @@ struct State {
     /// Sends and long receives in flight: a peer may be waiting for them to move.
     long_sends: usize,
     long_receives: usize,
-    /// The request that the current poll is for, if any has this index, and whether it has ended.
+    /// The request that the current poll is for, if any has this index.
     awaited: u32,
+    /// Whether the current poll has ended that request, or the last of the posted receives.
     satisfied: bool,
     patient: bool,
     /// A failure found where it could not be returned.

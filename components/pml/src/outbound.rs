@@ -90,7 +90,15 @@ impl<T: Btl> Pml<T> {
         let (limits, credit) = (self.btl.limits(peer), self.state.link(peer).credit);
         let send = &mut self.state.requests[index];
         let (len, envelope, synchronous) = (send.buffer.len(), send.envelope.words(), send.mode == Mode::Synchronous);
-        let eager = len <= limits.eager && cost(len) <= credit;
+        if let Some(base) = send.buffer.contiguous().filter(|_| len > limits.eager) {
+            let region = &mut send.direct().region;
+            if region.is_none() {
+                // SAFETY: the buffer stays valid until the send ends, which withdraws the region.
+                *region = unsafe { self.btl.expose(peer, base, len, Direction::Read) };
+            }
+        }
+        let key = send.direct.as_ref().and_then(|direct| Some(direct.region.as_ref()?.key));
+        let eager = cost(len) <= credit && (len <= limits.eager || self.btl.is_worth_pushing(peer, key.as_ref(), len));
         if eager && len <= limits.max_body && !synchronous {
             (send.remaining, send.unanswered) = (1, false);
             let post = self.data(peer, Kind::Eager.header(envelope), index, 0, len)?;
@@ -105,16 +113,9 @@ impl<T: Btl> Pml<T> {
         let mut offer = Offer { len: len as u64, send: index, flags: 0, key: [0; 3] };
         if eager {
             offer.flags = Offer::FOLLOWS | if synchronous { Offer::SYNCHRONOUS } else { 0 };
-        } else if let Some(base) = send.buffer.contiguous().filter(|_| len > limits.eager) {
+        } else if let Some(key) = key {
             let waits = if send.caller == Caller::Waits { Offer::WAITS } else { 0 };
-            let region = &mut send.direct().region;
-            if region.is_none() {
-                // SAFETY: the buffer stays valid until the send ends, which withdraws the region.
-                *region = unsafe { self.btl.expose(peer, base, len, Direction::Read) };
-            }
-            if let Some(region) = region {
-                (offer.flags, offer.key) = (Offer::EXPOSED | waits, region.key.0);
-            }
+            (offer.flags, offer.key) = (Offer::EXPOSED | waits, key.0);
         }
         let haste = if eager && len > 0 { Urgency::Soon } else { urgency(send.caller) };
         if self.btl.send(peer, Kind::Offer.header(envelope), bytes_of(&offer), haste)? == Post::Retry {
@@ -204,6 +205,7 @@ impl<T: Btl> Pml<T> {
         };
         let mut share = len;
         match self.btl.route(peer, &key, local, len) {
+            Route::Frames if !offer.has(Offer::WAITS) && self.btl.is_absent(peer, &key, len) => {}
             Route::Frames => {
                 self.state.enqueue(peer, ask(len));
                 return Ok(());

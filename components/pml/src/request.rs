@@ -30,6 +30,8 @@ impl RequestId {
 pub(crate) enum Stage {
     #[default]
     Free,
+    /// An operation that its owner runs and ends.
+    Task,
     Posted,
     Receiving,
     /// A send of which nothing has left.
@@ -41,6 +43,7 @@ pub(crate) enum Stage {
     Sent,
     Received,
     Cancelled,
+    Ended,
 }
 
 /// The state of a transfer that goes straight between the two buffers.
@@ -50,6 +53,8 @@ pub(crate) struct Direct {
     pub region: Option<Region>,
     /// The bytes of the copy that this side has under way, and the other side's request.
     pub copying: (usize, u32),
+    /// Why a task failed.
+    pub failure: Option<Error>,
 }
 
 #[repr(align(128))]
@@ -60,7 +65,7 @@ pub(crate) struct Request {
     pub pattern: Pattern,
     /// The whole length of the matched message.
     pub offered: usize,
-    /// Of a receive: the bytes still to come. Of a send: the tasks and answers still awaited.
+    /// Of a receive: the bytes still to come. Of a send: the tasks and answers still awaited. Of a task: its note.
     pub remaining: usize,
     pub direct: Option<Box<Direct>>,
     pub peer: Peer,
@@ -113,8 +118,14 @@ impl Request {
             Stage::Received => Outcome::Truncated(arrival(self.buffer.len()), self.truncation()),
             Stage::Sent => Outcome::Sent,
             Stage::Cancelled => Outcome::Cancelled,
+            Stage::Ended => Outcome::Ended(self.failure().map_or(Ok(self.offered), Err)),
             _ => return None,
         })
+    }
+
+    #[inline(never)]
+    fn failure(&self) -> Option<Error> {
+        self.direct.as_ref()?.failure.clone()
     }
 
     #[cold]
@@ -195,6 +206,32 @@ impl State {
 }
 
 impl<T: Btl> Pml<T> {
+    /// A request that stands for an operation of the caller's, and so is waited for as cheaply as a message.
+    /// [`Pml::task_note`] gives `note` back.
+    #[inline]
+    pub fn start_task(&mut self, owner: u32, note: u64) -> Result<RequestId> {
+        let (id, task) = self.state.new_request(Buffer::empty(), Stage::Task, owner)?;
+        task.remaining = note as usize;
+        Ok(id)
+    }
+
+    /// Ends such a request, even an abandoned one.
+    #[inline]
+    pub fn end_task(&mut self, id: RequestId, result: Result<usize>) {
+        self.state.complete(id.index(), Stage::Ended);
+        let request = &mut self.state.requests[id.index()];
+        match result {
+            Ok(len) => request.offered = len,
+            Err(failure) => request.direct().failure = Some(failure),
+        }
+    }
+
+    /// `None` unless the request came from [`Pml::start_task`].
+    pub fn task_note(&self, id: RequestId) -> Option<u64> {
+        let request = &self.state.requests[id.index()];
+        matches!(request.stage, Stage::Task | Stage::Ended).then_some(request.remaining as u64)
+    }
+
     /// The number that the caller attached to the request, or `None` if `id` names no request.
     #[inline]
     pub fn owner(&self, id: RequestId) -> Option<u32> {
@@ -212,7 +249,7 @@ impl<T: Btl> Pml<T> {
     #[inline]
     pub fn is_pending(&self, id: RequestId) -> bool {
         let request = self.state.requests.get(id.index());
-        request.is_some_and(|request| request.id == id.0 && (Stage::Posted..Stage::Sent).contains(&request.stage))
+        request.is_some_and(|request| request.id == id.0 && (Stage::Task..Stage::Sent).contains(&request.stage))
     }
 
     /// How the request ended, if it has. It stays.

@@ -125,6 +125,17 @@ pub trait Btl {
     /// Ends an exposure.
     fn withdraw(&mut self, peer: Peer, region: Region);
 
+    /// Whether a message of `len` bytes, longer than [`Limits::eager`], should still leave before its receive is known
+    /// to be posted: it would go in frames anyway, and they have room. `key` is from its exposure.
+    fn is_worth_pushing(&self, _peer: Peer, _key: Option<&Key>, _len: usize) -> bool {
+        false
+    }
+
+    /// Whether `peer` seems to be away from MPI, so that reading `len` bytes under `key` beats asking it for frames.
+    fn is_absent(&mut self, _peer: Peer, _key: &Key, _len: usize) -> bool {
+        false
+    }
+
     /// The fastest way to bring `len` bytes that `peer` exposed under `key` to `local`.
     fn route(&mut self, peer: Peer, key: &Key, local: *mut u8, len: usize) -> Route;
 

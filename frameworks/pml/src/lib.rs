@@ -155,4 +155,6 @@ pub enum Outcome {
     Truncated(Arrival, Error),
     /// Nothing was sent or received.
     Cancelled,
+    /// It was no message but an operation of the owner's, which moved this many bytes or failed.
+    Ended(Result<usize, Error>),
 }

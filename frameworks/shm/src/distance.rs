@@ -11,7 +11,9 @@ pub enum Distance {
     OneCore,
     /// Under one last-level cache.
     OneCache,
-    /// Further apart, or not known.
+    /// Not known, or liable to change.
+    Unknown,
+    /// Further apart.
     Far,
 }
 
@@ -29,7 +31,9 @@ impl Node {
         let [here, there] = [self.index(), other].map(|position| self.job().neighbours[position].locality);
         if here.core.is_some() && here.core == there.core {
             Distance::OneCore
-        } else if here.l3.is_some() && here.l3 == there.l3 && !*VIRTUAL {
+        } else if here.l3.is_none() || there.l3.is_none() || *VIRTUAL {
+            Distance::Unknown
+        } else if here.l3 == there.l3 {
             Distance::OneCache
         } else {
             Distance::Far

@@ -39,6 +39,10 @@ impl Doorbell {
         }
     }
 
+    pub(crate) fn has_sleeper(&self) -> bool {
+        self.0.load(Ordering::Relaxed) & ASLEEP != 0
+    }
+
     /// Says that the caller will sleep. It must look for work once more before it does.
     pub fn announce(&self) -> Ticket {
         Ticket(self.0.fetch_or(ASLEEP, Ordering::SeqCst) | ASLEEP)

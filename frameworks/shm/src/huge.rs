@@ -6,7 +6,10 @@
 //! ten times as long over it, so the time that moves take is also held to an allowance, which traffic tops up.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 const HUGE: usize = 2 << 20;
@@ -18,6 +21,8 @@ const RANGES: usize = 1 << 16;
 const ALLOWANCE: Duration = Duration::from_millis(30);
 /// About a quarter of the time that copying them takes.
 const BYTES_PER_NANOSECOND_EARNED: usize = 128;
+/// How long another rank's copy may keep pages from moving.
+const PINNED_FOR: Duration = Duration::from_micros(500);
 const MADV_COLLAPSE: libc::c_int = 25;
 
 /// Whether the operator allows huge pages, and they have the size assumed here.
@@ -42,7 +47,8 @@ pub(crate) struct HugePages {
 
 impl HugePages {
     /// Counts one transfer of a buffer, as its length over `discount`. Returns whether at least half of it lies on huge pages.
-    pub fn note(&mut self, start: usize, len: usize, discount: usize) -> bool {
+    /// `moving` is raised meanwhile.
+    pub fn note(&mut self, start: usize, len: usize, discount: usize, moving: &AtomicBool) -> bool {
         if self.ranges.len() > RANGES {
             self.ranges.clear();
         }
@@ -55,7 +61,9 @@ impl HugePages {
             range.countdown = range.countdown.saturating_sub(part / discount);
             if range.countdown == 0 && self.spent < ALLOWANCE {
                 let start = Instant::now();
+                moving.store(true, SeqCst);
                 *range = Range { countdown: RECHECK, huge: collapse(base) };
+                moving.store(false, SeqCst);
                 self.spent += start.elapsed();
             }
             on_huge += if range.huge { part } else { 0 };
@@ -68,11 +76,27 @@ impl HugePages {
 fn collapse(base: usize) -> bool {
     let base = std::ptr::without_provenance_mut(base);
     let mut resident = [1u8; HUGE / 4096];
-    // SAFETY: neither call touches the range's contents, and `resident` has a byte for each of its pages.
-    *AVAILABLE
-        && unsafe {
-            libc::mincore(base, HUGE, resident.as_mut_ptr()) == 0
-                && resident.iter().all(|page| page & 1 != 0)
-                && libc::madvise(base, HUGE, MADV_COLLAPSE) == 0
+    // SAFETY: `resident` has a byte for each page of the range.
+    let is_mapped = *AVAILABLE && unsafe { libc::mincore(base, HUGE, resident.as_mut_ptr()) } == 0;
+    if !is_mapped || resident.iter().any(|page| page & 1 == 0) {
+        return false;
+    }
+    let start = Instant::now();
+    // SAFETY: the call leaves the range's contents as they are.
+    while unsafe { libc::madvise(base, HUGE, MADV_COLLAPSE) } != 0 {
+        if std::io::Error::last_os_error().kind() != ErrorKind::WouldBlock || start.elapsed() > PINNED_FOR {
+            return false;
         }
+    }
+    true
+}
+
+/// Waits a while for the owner of `moving`. A copy would pin its pages, and so make the move fail.
+pub(crate) fn await_move(moving: &AtomicBool) {
+    if moving.load(SeqCst) {
+        let start = Instant::now();
+        while moving.load(SeqCst) && start.elapsed() < ALLOWANCE {
+            std::thread::yield_now();
+        }
+    }
 }

@@ -11,6 +11,7 @@ mod errand;
 mod heap;
 mod huge;
 mod node;
+mod pulse;
 mod reach;
 mod steady;
 
@@ -19,4 +20,5 @@ pub use doorbell::{Doorbell, Ticket};
 pub use errand::Errands;
 pub use heap::Block;
 pub use node::{Desk, Extent, Mapping, Node, PLOTS};
+pub use pulse::Pulse;
 pub use reach::{Address, HUGE_PAGES, Methods, Reach, SINGLE_COPY};

@@ -2,7 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
 use memmap2::{MmapOptions, MmapRaw};
@@ -15,6 +15,7 @@ use crate::doorbell::Doorbell;
 use crate::errand::Errands;
 use crate::heap::Heap;
 use crate::huge::HugePages;
+use crate::pulse::Pulse;
 
 /// How many extents the ranks can find without telling each other: see [`Node::plot`].
 pub const PLOTS: usize = 8;
@@ -36,8 +37,12 @@ pub struct Desk {
     pub pid: AtomicU32,
     /// An address in the rank that holds the job's secret. Reading it proves that `pid` means that rank.
     pub secret_at: AtomicU64,
+    /// Whether it is moving memory onto huge pages.
+    pub(crate) moving: AtomicBool,
     /// Takes requests for short copies in its private memory.
     pub errands: Errands,
+    /// Shows that it polls.
+    pub pulse: Pulse,
 }
 
 /// A page-aligned range of the node's file.

@@ -11,6 +11,7 @@ use rmpi_mca::{Enum, Param, Settings};
 use crate::copy::overwrite;
 use crate::distance::Distance;
 use crate::node::{Extent, Mapping, Node};
+use crate::pulse::Gauge;
 use crate::steady::Fingerprints;
 
 /// How the private memory of another rank is reached.
@@ -136,6 +137,7 @@ pub struct Reach {
     node: &'static Node,
     methods: Methods,
     attach: Vec<Attach>,
+    gauges: Vec<Gauge>,
     invited: bool,
     mappings: BTreeMap<Extent, Mapping>,
     fingerprints: Fingerprints,
@@ -148,6 +150,7 @@ impl Reach {
         Self {
             node,
             methods,
+            gauges: vec![Gauge::default(); attach.len()],
             attach,
             invited: false,
             mappings: BTreeMap::default(),
@@ -173,14 +176,19 @@ impl Reach {
         self.methods.attach.then(|| Address { block: None, at: base.expose_provenance(), quick: false })
     }
 
-    /// Like [`Reach::name`], for one transfer of data to readers at `distance`, and says whether that would be quick.
+    /// Like [`Reach::name`], for one transfer of data to the ranks `readers`, and says whether that would be quick.
     ///
     /// # Safety
     /// The bytes are readable.
-    pub unsafe fn offer(&mut self, base: *const u8, len: usize, distance: Distance) -> Option<Address> {
+    pub unsafe fn offer(&mut self, base: *const u8, len: usize, readers: &[usize]) -> Option<Address> {
         let address = self.name(base, len)?;
+        let me = self.node.index();
+        let mut others = readers.iter().copied().filter(|&reader| reader != me);
+        if !others.clone().take(1).all(|reader| self.allowed(reader, address)) {
+            return Some(address);
+        }
         // SAFETY: the caller's promise.
-        let harmless = distance != Distance::Far || unsafe { self.fingerprints.is_steady(base, len) };
+        let harmless = others.all(|reader| self.is_near(reader)) || unsafe { self.fingerprints.is_steady(base, len) };
         let quick = if harmless {
             self.is_cheap(base, len)
         } else {
@@ -189,14 +197,22 @@ impl Reach {
         Some(Address { quick, ..address })
     }
 
+    fn is_near(&mut self, rank: usize) -> bool {
+        match self.node.distance(rank) {
+            Distance::Unknown => self.gauges[rank].is_near(&self.node.desk(rank).pulse),
+            distance => distance != Distance::Far,
+        }
+    }
+
     /// Counts a transfer of a buffer of this rank. Returns whether others copy it as fast as their own memory.
     pub fn is_cheap(&self, base: *const u8, len: usize) -> bool {
         self.weigh(base, len, 1)
     }
 
     fn weigh(&self, base: *const u8, len: usize, discount: usize) -> bool {
+        let moving = &self.node.desk(self.node.index()).moving;
         let on_huge_pages =
-            || self.node.huge_pages.lock().is_ok_and(|mut pages| pages.note(base.addr(), len, discount));
+            || self.node.huge_pages.lock().is_ok_and(|mut pages| pages.note(base.addr(), len, discount, moving));
         self.node.locate(base, len).is_some() || (self.methods.attach && self.methods.huge_pages && on_huge_pages())
     }
 
@@ -246,6 +262,7 @@ impl Reach {
     }
 
     unsafe fn attach(&mut self, rank: usize, call: SystemCall, local: *mut u8, remote: usize, len: usize) -> bool {
+        crate::huge::await_move(&self.node.desk(rank).moving);
         // SAFETY: the caller's promise.
         let done = self.pid(rank).is_some_and(|pid| unsafe { transfer(call, pid, local, remote, len) });
         if !done {

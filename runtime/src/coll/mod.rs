@@ -8,12 +8,14 @@ mod plain;
 mod selection;
 mod shared;
 
+use std::borrow::Borrow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use rmpi_base::{Result, Tag};
 use rmpi_coll::{Form, Nodes, Peers};
+use rmpi_coll_sm::Shared;
 use rmpi_coll_tuned::Tuned;
 
 pub use check::distinct;
@@ -26,7 +28,7 @@ pub(crate) use selection::Selection;
 use crate::comm::Comm;
 use crate::engine::{Affinity, Engine};
 use crate::hang::Site;
-use crate::request::{Request, Status, block_at};
+use crate::request::{Request, block_at};
 use messages::Messages;
 
 /// Tags below this number count blocking calls; the next as many count persistent requests.
@@ -39,7 +41,7 @@ const NONBLOCKING_TAGS: u32 = 3 * TAGS;
 #[derive(Default)]
 struct Sequence {
     calls: AtomicU32,
-    shared: rmpi_coll_sm::Shared,
+    shared: Shared,
 }
 
 /// What a communicator keeps for its collectives. It costs nothing until they are used.
@@ -53,6 +55,36 @@ pub(crate) struct State {
     nodes: OnceLock<Option<Box<Nodes>>>,
     /// A collective, and the module that runs it whatever the priorities say.
     forced: OnceLock<Box<(Function, Tuned)>>,
+}
+
+/// A call's form, and the shared memory in which such calls take turns.
+#[derive(Clone, Copy)]
+struct Way<'a> {
+    form: Form,
+    shared: Option<&'a Shared>,
+}
+
+impl<'a> Way<'a> {
+    fn new(form: Form, shared: Option<&'a Shared>) -> Self {
+        Self { form, shared }
+    }
+}
+
+/// A call that runs as a task.
+struct Order {
+    comm: Arc<Comm>,
+    call: Call,
+    /// What to report once it has run.
+    fits: Result<()>,
+    tag: Tag,
+    /// Persistent requests start in no common order, so each has shared memory of its own.
+    own: Option<Shared>,
+}
+
+impl Order {
+    fn shared(&self) -> &Shared {
+        self.own.as_ref().unwrap_or(&self.comm.coll.nonblocking.shared)
+    }
 }
 
 /// A program never makes two collective calls on one communicator at once, so the count needs no atomic update.
@@ -75,31 +107,24 @@ impl Comm {
     pub fn collective(&self, call: &Call) -> Result<()> {
         let fits = check::call(self, call)?;
         let tag = next_tag(&self.coll.blocking.calls, 0);
-        if self.is_for_pair(&self.coll.blocking, call) {
+        if self.is_for_pair(&self.coll.blocking.shared, call) {
             let run = self.coll.blocking.shared.run_in_pair(call, !self.lane.polite);
             return block_at(self, Site::Collective(self, call), run).and(fits);
         }
-        self.run_blocking(call, Form::Blocking, tag).and(fits)
+        self.run_blocking(call, Way::new(Form::Blocking, Some(&self.coll.blocking.shared)), tag).and(fits)
     }
 
     /// Starts a collective.
     pub fn start_collective(self: &Arc<Self>, call: Call) -> Result<Request> {
         let fits = check::call(self, &call)?;
         let tag = next_tag(&self.coll.nonblocking.calls, NONBLOCKING_TAGS);
-        if self.is_for_pair(&self.coll.nonblocking, &call) {
-            let comm = self.clone();
-            let run = async move {
-                comm.coll.nonblocking.shared.run_in_pair(&call, false).await.and(fits).map(|()| Status::default())
-            };
-            return Request::spawn(self, Affinity::Anywhere, run);
-        }
-        self.spawn_collective(call, fits, Form::Nonblocking, tag)
+        self.spawn_collective(Order { comm: self.clone(), call, fits, tag, own: None })
     }
 
     /// Whether the selection would end at coll-sm's way for two ranks, so that it can be skipped.
     #[inline(always)]
-    fn is_for_pair(&self, sequence: &Sequence, call: &Call) -> bool {
-        self.coll.plain_pair.load(Relaxed) && sequence.shared.is_for_pair(call, self.rank().index())
+    fn is_for_pair(&self, shared: &Shared, call: &Call) -> bool {
+        self.coll.plain_pair.load(Relaxed) && shared.is_for_pair(call, self.rank().index())
     }
 
     /// An inactive persistent request for a collective.
@@ -107,9 +132,8 @@ impl Comm {
         let fits = check::call(self, &call)?;
         // Rounds share the tag: between two ranks, the messages of one round all match before those of the next.
         let tag = next_tag(&self.coll.persistent, TAGS);
-        Request::persistent(self.clone(), move |comm| {
-            comm.spawn_collective(call.clone(), fits.clone(), Form::Persistent, tag)
-        })
+        let order = Arc::new(Order { comm: self.clone(), call, fits, tag, own: Some(Shared::modest()) });
+        Request::persistent(self.clone(), move |comm| comm.spawn_collective(order.clone()))
     }
 
     /// How many collectives this rank has begun here, persistent ones aside.
@@ -119,7 +143,7 @@ impl Comm {
 
     /// Waits until all ranks have made their last call on this communicator.
     pub(crate) fn last_barrier(&self) -> Result<()> {
-        self.run_blocking(&Call::Barrier, Form::Persistent, LAST_TAG)
+        self.run_blocking(&Call::Barrier, Way::new(Form::Persistent, None), LAST_TAG)
     }
 
     /// A duplicate on which `choice` runs every call of its collective that it can. All ranks pass the same choice.
@@ -147,20 +171,29 @@ impl Comm {
     }
 
     #[inline(never)]
-    fn run_blocking(&self, call: &Call, form: Form, tag: Tag) -> Result<()> {
-        let messages = Messages::new(self, call, form, tag);
+    fn run_blocking(&self, call: &Call, way: Way, tag: Tag) -> Result<()> {
+        let messages = Messages::new(self, call, way.form, tag);
         let site = if tag == LAST_TAG { Site::Finalize } else { Site::Collective(self, call) };
-        block_at(self, site, Engine::get()?.collectives().run(self, &messages, call, form))?;
+        block_at(self, site, Engine::get()?.collectives().run(self, &messages, call, way))?;
         messages.finish()
     }
 
-    fn spawn_collective(self: &Arc<Self>, call: Call, fits: Result<()>, form: Form, tag: Tag) -> Result<Request> {
+    fn spawn_collective(&self, order: impl Borrow<Order> + Send + 'static) -> Result<Request> {
+        let call = &order.borrow().call;
+        if self.is_for_pair(order.borrow().shared(), call) {
+            return Request::spawn(self, Affinity::Anywhere, async move {
+                let order: &Order = order.borrow();
+                order.shared().run_in_pair(&order.call, false).await.and(order.fits.clone()).map(|()| 0)
+            });
+        }
         let calls_back = call.reduction().is_some_and(|op| op.kernel().is_none());
-        let (comm, selection) = (self.clone(), Engine::get()?.collectives());
+        let selection = Engine::get()?.collectives();
         Request::spawn(self, if calls_back { Affinity::Program } else { Affinity::Anywhere }, async move {
-            let messages = Messages::new(&comm, &call, form, tag);
-            selection.run(&comm, &messages, &call, form).await?;
-            messages.finish().and(fits).map(|()| Status::default())
+            let order @ Order { comm, call, fits, tag, own } = order.borrow();
+            let form = if own.is_some() { Form::Persistent } else { Form::Nonblocking };
+            let messages = Messages::new(comm, call, form, *tag);
+            selection.run(comm, &messages, call, Way::new(form, Some(order.shared()))).await?;
+            messages.finish().and(fits.clone()).map(|()| 0)
         })
     }
 }

@@ -1,13 +1,14 @@
 //! The coll components of the job, and the order in which calls are offered to them.
 
 use rmpi_base::{Result, bail};
-use rmpi_coll::{Call, Complete, Form, Module, Outcome, Peers};
+use rmpi_coll::{Call, Complete, Module, Outcome, Peers};
 use rmpi_coll_basic::Basic;
 use rmpi_coll_tuned::Tuned;
 use rmpi_mca::Settings;
 use rmpi_plugin::host::Collective;
 use rmpi_shm::Node;
 
+use super::Way;
 use super::messages::Messages;
 use super::shared::SharedMemory;
 use crate::comm::Comm;
@@ -56,7 +57,7 @@ impl Selection {
         &self.tuned
     }
 
-    pub(super) async fn run(&self, comm: &Comm, messages: &Messages<'_>, call: &Call, form: Form) -> Result<()> {
+    pub(super) async fn run(&self, comm: &Comm, messages: &Messages<'_>, call: &Call, Way { form, shared }: Way<'_>) -> Result<()> {
         let peers = Peers::new(messages);
         if let Some(forced) = comm.coll.forced.get().filter(|forced| forced.0 == call.function()) {
             return forced.1.run(peers, call).await;
@@ -66,7 +67,7 @@ impl Selection {
                 Component::Basic => Basic.offer(peers, call, form).await?,
                 Component::Sm => {
                     let is_first = self.order[0] == Component::Sm;
-                    SharedMemory { config: &self.sm, tuned: &self.tuned, comm, is_first }
+                    SharedMemory { config: &self.sm, tuned: &self.tuned, comm, shared, is_first }
                         .offer(peers, call, form)
                         .await?
                 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rmpi_base::{Rank, Result};
 use rmpi_coll::{Call, Complete, Form, Layout, Module, Outcome, Peers, Team};
-use rmpi_coll_sm::{Config, Turn, suits};
+use rmpi_coll_sm::{Config, Shared, Turn, suits};
 use rmpi_coll_tuned::Tuned;
 
 use crate::comm::Comm;
@@ -16,6 +16,8 @@ pub(super) struct SharedMemory<'a> {
     pub config: &'a Config,
     pub tuned: &'a Tuned,
     pub comm: &'a Comm,
+    /// Where the call would take its turn.
+    pub shared: Option<&'a Shared>,
     /// Whether no other module is offered the calls before it.
     pub is_first: bool,
 }
@@ -23,22 +25,20 @@ pub(super) struct SharedMemory<'a> {
 impl Module for SharedMemory<'_> {
     #[inline(always)]
     async fn offer<T: Team>(&self, peers: Peers<'_, T>, call: &Call, form: Form) -> Result<Outcome> {
-        let Self { config, tuned, comm, is_first } = *self;
-        // Persistent requests start in no common order, and the shared memory needs one.
-        if form == Form::Persistent || peers.is_inter() || tuned.is_overridden(peers, call) {
+        let Self { config, tuned, comm, shared, is_first } = *self;
+        let Some(shared) = shared.filter(|_| !peers.is_inter() && !tuned.is_overridden(peers, call)) else {
             return Ok(Outcome::Declined);
-        }
-        let sequence = if form == Form::Blocking { &comm.coll.blocking } else { &comm.coll.nonblocking };
+        };
         match peers.nodes() {
             None if suits(call, peers.size()) => {
                 let plain = is_first && peers.size() == 2 && !tuned.has_overrides() && comm.coll.forced.get().is_none();
                 comm.coll.plain_pair.store(plain, Relaxed);
                 let peer = |rank: usize| comm.group().peer(Rank(rank as u32));
-                sequence.shared.turn().await.offer(config, peers, peer, call, form == Form::Blocking).await
+                shared.turn().await.offer(config, peers, peer, call, form == Form::Blocking).await
             }
             Some(nodes) if nodes.layout() == Layout::Mixed && tuned.has_levels(peers, call) => {
                 let (turn, members) =
-                    (Mutex::new(Some(sequence.shared.turn().await)), nodes.members(nodes.place(peers.rank()).0));
+                    (Mutex::new(Some(shared.turn().await)), nodes.members(nodes.place(peers.rank()).0));
                 let near = NodeLevel { config, tuned, comm, members, turn, blocking: form == Form::Blocking };
                 Box::pin(tuned.run_in_levels(&near, peers, call)).await.map(|()| Outcome::Done)
             }

@@ -157,7 +157,7 @@ fn help(lane: &Lane) -> bool {
     let mut last_move = None;
     loop {
         let moved = lane.poll_pml(&mut lane.lock(), None, false);
-        if moved | (!lane.tasks.is_empty() && lane.tasks.run(lane.doorbell, false)) {
+        if moved | (!lane.tasks.is_empty() && lane.tasks.run(lane, false)) {
             last_move = Some(Instant::now());
         }
         if !lane.has_work_in_flight() || last_move.is_none_or(|time| time.elapsed() > LINGER) {

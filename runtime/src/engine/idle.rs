@@ -135,7 +135,7 @@ pub(crate) fn wait_at<R>(lane: &'static Lane, site: Site, mut ready: impl FnMut(
             return result;
         }
         idle.step(moved, || site);
-        moved = lane.poll();
+        moved = lane.poll_as(idle.is_patient());
     }
 }
 

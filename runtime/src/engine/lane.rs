@@ -82,13 +82,19 @@ impl Lane {
     /// Polls the pml and the tasks once. Returns whether anything moved.
     #[inline]
     pub fn poll(&self) -> bool {
-        let moved = self.poll_pml(&mut self.lock(), None, false);
+        self.poll_as(false)
+    }
+
+    /// Like [`Lane::poll`]. A `patient` caller polls again at once.
+    #[inline]
+    pub fn poll_as(&self, patient: bool) -> bool {
+        let moved = self.poll_pml(&mut self.lock(), None, patient);
         moved | self.run_tasks()
     }
 
     #[inline(always)]
     pub fn run_tasks(&self) -> bool {
-        !self.tasks.is_empty() && self.tasks.run(self.doorbell, true)
+        !self.tasks.is_empty() && self.tasks.run(self, true)
     }
 
     /// Sends what the transports hold back.

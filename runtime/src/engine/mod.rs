@@ -32,7 +32,7 @@ pub(crate) use lane::{LANES, Lane, Pml, or_abort};
 use loaded::Loaded;
 use routes::Routes;
 pub use tasks::Affinity;
-pub(crate) use tasks::Task;
+pub(crate) use tasks::{Steps, Task};
 use transports::Transports;
 
 use crate::coll::Selection;

@@ -3,11 +3,13 @@
 use std::pin::Pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 
-use rmpi_shm::Doorbell;
+use rmpi_base::Result;
+use rmpi_pml_ob1::RequestId;
 
 use super::biased::Biased;
+use super::lane::Lane;
 
 /// Which threads may poll a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,9 +20,36 @@ pub enum Affinity {
     Program,
 }
 
+/// Gives the bytes that it has moved.
+pub(crate) type Steps = Pin<Box<dyn Future<Output = Result<usize>> + Send>>;
+
 pub(crate) struct Task {
-    pub future: Pin<Box<dyn Future<Output = ()> + Send>>,
+    pub future: Steps,
     pub affinity: Affinity,
+    /// The request that ends with it.
+    pub request: Option<RequestId>,
+}
+
+impl Task {
+    /// A task that nobody waits for, and that does not call the program.
+    pub fn background(future: impl Future<Output = ()> + Send + 'static) -> Self {
+        let future = Box::pin(async move {
+            future.await;
+            Ok(0)
+        });
+        Self { future, affinity: Affinity::Anywhere, request: None }
+    }
+
+    /// Returns whether it has ended.
+    fn advance(&mut self, lane: &Lane) -> bool {
+        let Poll::Ready(result) = self.future.as_mut().poll(&mut Context::from_waker(Waker::noop())) else {
+            return false;
+        };
+        if let Some(request) = self.request {
+            lane.lock().end_task(request, result);
+        }
+        true
+    }
 }
 
 pub(crate) struct Tasks {
@@ -47,19 +76,17 @@ impl Tasks {
 
     /// Polls each task once. Returns whether any has ended.
     #[inline(never)]
-    pub fn run(&self, doorbell: &Doorbell, in_program: bool) -> bool {
+    pub fn run(&self, lane: &Lane, in_program: bool) -> bool {
         let mut tasks = std::mem::take(&mut *self.waiting.lock());
-        let (before, mut context) = (tasks.len(), Context::from_waker(Waker::noop()));
-        tasks.retain_mut(|task| {
-            (task.affinity == Affinity::Program && !in_program) || task.future.as_mut().poll(&mut context).is_pending()
-        });
+        let before = tasks.len();
+        tasks.retain_mut(|task| (task.affinity == Affinity::Program && !in_program) || !task.advance(lane));
         let ended = before - tasks.len();
         let mut waiting = self.waiting.lock();
         tasks.append(&mut waiting);
         *waiting = tasks;
         self.count.store(self.count.load(Relaxed) - ended, Relaxed);
         if ended > 0 {
-            doorbell.ring();
+            lane.doorbell.ring();
         }
         ended > 0
     }

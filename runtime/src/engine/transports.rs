@@ -207,6 +207,14 @@ impl Btl for Transports {
         routed!(mut; self, peer, btl => btl.withdraw(peer, region));
     }
 
+    fn is_worth_pushing(&self, peer: Peer, key: Option<&Key>, len: usize) -> bool {
+        routed!(; self, peer, btl => btl.is_worth_pushing(peer, key, len))
+    }
+
+    fn is_absent(&mut self, peer: Peer, key: &Key, len: usize) -> bool {
+        routed!(mut; self, peer, btl => btl.is_absent(peer, key, len))
+    }
+
     fn route(&mut self, peer: Peer, key: &Key, local: *mut u8, len: usize) -> Route {
         routed!(mut; self, peer, btl => btl.route(peer, key, local, len))
     }

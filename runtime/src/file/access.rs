@@ -107,7 +107,7 @@ impl File {
 
     /// Like [`File::access`], with a request that is complete already.
     pub fn start(&self, at: At, data: Data) -> Result<Request> {
-        Request::spawn(&self.comm, Affinity::Anywhere, std::future::ready(Ok(self.access(at, data)?)))
+        Request::spawn(&self.comm, Affinity::Anywhere, std::future::ready(Ok(self.access(at, data)?.len)))
     }
 
     /// Reads or writes together with the other ranks.
@@ -129,7 +129,7 @@ impl File {
         let (file, ticket) = (self.clone(), self.ticket());
         Request::spawn(&self.comm, Affinity::Anywhere, async move {
             let _turn = file.turn(ticket).await;
-            file.collectively(direction, access).await
+            Ok(file.collectively(direction, access).await?.len)
         })
     }
 

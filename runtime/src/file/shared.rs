@@ -14,7 +14,7 @@ use super::together::{agree_now, bytes_of};
 use crate::comm::Comm;
 use crate::engine::{Affinity, Engine};
 use crate::p2p::Mode;
-use crate::request::{Request, Source, Status};
+use crate::request::{Request, Source};
 
 const OWNER: Rank = Rank(0);
 /// An empty message ends the task; any other is a number to add.
@@ -105,13 +105,13 @@ impl SharedPointer {
     }
 }
 
-async fn serve(comm: Arc<Comm>, counter: Arc<AtomicUsize>) -> Result<Status> {
+async fn serve(comm: Arc<Comm>, counter: Arc<AtomicUsize>) -> Result<usize> {
     let mut message = [0usize; 2];
     loop {
         // SAFETY: each message is awaited before the array is touched again.
         let buffer = unsafe { bytes_of(&raw mut message[..]) };
         let asked = comm.irecv(buffer, Source::Any, Some(ASK))?.completion().await?;
-        let (Source::Rank(asker), 1..) = (asked.source, asked.len) else { return Ok(Status::default()) };
+        let (Source::Rank(asker), 1..) = (asked.source, asked.len) else { return Ok(0) };
         message[0] = counter.fetch_add(message[0], SeqCst);
         // SAFETY: as above.
         let answer = unsafe { bytes_of(&message[..1]) };

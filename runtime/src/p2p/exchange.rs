@@ -8,7 +8,7 @@ use rmpi_datatype::Buffer;
 use super::Mode;
 use super::packed::Packed;
 use crate::comm::{Channel, Comm};
-use crate::engine::{Affinity, Lane, Task};
+use crate::engine::{Lane, Task};
 use crate::handle::Handle;
 use crate::request::{Completion, Operation, Phase, Request, Source};
 use crate::sync::lock;
@@ -87,12 +87,11 @@ fn let_finish(lane: &Lane, send: Request, copy: Option<Packed>) -> Result<()> {
     if copy.is_none() || send.phase()? != Phase::Pending {
         return send.free();
     }
-    let future = Box::pin(async move {
+    lane.spawn(Task::background(async move {
         // Nobody is left to hear how it ended.
         let _ = send.completion().await;
         drop(copy);
-    });
-    lane.spawn(Task { future, affinity: Affinity::Anywhere });
+    }));
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use rmpi_pml::Pattern;
 
 use super::{CUT, Cut, Side, Stream, has_ended, reap, refuse_if_active};
 use crate::comm::Comm;
-use crate::engine::{Affinity, Task, poll_once};
+use crate::engine::{Task, poll_once};
 use crate::handle::Handle;
 use crate::hang::Dependence;
 use crate::request::{Completion, Operation, Phase, Request, Source, Status};
@@ -118,11 +118,10 @@ impl Receiver {
     /// Has the receives posted as soon as the cut comes, whatever the program does by then.
     fn await_cut(&self) {
         let this = self.this.clone();
-        let future = Box::pin(poll_fn(move |_| {
+        self.stream.comm.lane.spawn(Task::background(poll_fn(move |_| {
             let waits = this.upgrade().is_some_and(|this| this.advance().awaited_cut.is_some());
             if waits { Poll::Pending } else { Poll::Ready(()) }
-        }));
-        self.stream.comm.lane.spawn(Task { future, affinity: Affinity::Anywhere });
+        })));
     }
 }
 

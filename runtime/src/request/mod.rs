@@ -1,6 +1,6 @@
 //! Requests: the handles of operations in flight.
 //!
-//! A request is a number. A plain send or receive lives in its lane's pml and costs no allocation; one that completed
+//! A request is a number. A plain send or receive, or a task, lives in its lane's pml and costs no allocation; one that completed
 //! at once is a shared constant; everything else is an [`Operation`] in a table.
 
 mod generalized;
@@ -22,7 +22,7 @@ pub(crate) use task::block_at;
 pub use task::block_on;
 pub use wait::{Slot, peek_all, peek_any, peek_some, test_all, test_any, test_some, wait_all, wait_any, wait_some};
 
-use crate::comm::Comm;
+use crate::comm::{Comm, Context};
 use crate::engine::{Engine, Idle, LANES, Lane, poll_once, wait_at};
 use crate::handle::{self, Handle};
 use crate::hang::{Dependence, Site};
@@ -40,10 +40,10 @@ crate::object!(Entry, "request", Request);
 #[repr(transparent)]
 pub struct Request(NonZeroU32);
 
-enum Kind {
+enum Kind<'a> {
     Complete(Status),
     Transfer(&'static Lane, RequestId),
-    Operation(Arc<dyn Operation>),
+    Operation(&'a Arc<dyn Operation>),
 }
 
 impl Request {
@@ -109,21 +109,23 @@ impl Request {
         Handle::from_id(self.id()).expect("no request is 0")
     }
 
-    fn kind(self) -> Result<Kind> {
+    /// An operation must not be used once its request has been removed.
+    #[inline]
+    fn kind<'a>(self) -> Result<Kind<'a>> {
         Ok(match (self, self.transfer()) {
             (_, Some((lane, id))) => lane.lock().owner(id).map(|_| Kind::Transfer(lane, id)).ok_or_else(stale)?,
             (Self::COMPLETE, _) => Kind::Complete(Status::default()),
             _ if self.holding_lane().is_some() => Kind::Complete(Status::default()),
             (Self::FROM_NULL, _) => Kind::Complete(Status::NULL),
-            // SAFETY: only one thread at a time may use a request, so none frees it before it is cloned.
-            _ => Kind::Operation(unsafe { self.entry().borrow() }.ok_or_else(stale)?.0.clone()),
+            // SAFETY: only one thread at a time may use a request, so none frees it meanwhile.
+            _ => Kind::Operation(&unsafe { self.entry().borrow() }.ok_or_else(stale)?.0),
         })
     }
 
     /// The operation behind the request, if it is of type `T`.
     pub fn operation<T: Operation>(self) -> Result<Option<Arc<T>>> {
         let Kind::Operation(operation) = self.kind()? else { return Ok(None) };
-        Ok((operation as Arc<dyn std::any::Any + Send + Sync>).downcast().ok())
+        Ok((operation.clone() as Arc<dyn std::any::Any + Send + Sync>).downcast().ok())
     }
 
     /// The communicator whose handler gets the request's errors.
@@ -156,6 +158,9 @@ impl Request {
     pub(crate) fn dependence(self) -> Dependence {
         match self.current().map(Self::kind) {
             Some(Ok(Kind::Operation(operation))) => operation.dependence(),
+            Some(Ok(Kind::Transfer(lane, id))) => {
+                lane.lock().task_note(id).map_or(Dependence::Unknown, |context| Dependence::Members(Context(context)))
+            }
             _ => Dependence::Unknown,
         }
     }
@@ -185,7 +190,7 @@ impl Request {
             Kind::Operation(operation) => match operation.phase() {
                 Phase::Inactive => Some(Completion::default()),
                 Phase::Pending => None,
-                Phase::Complete => Some(operation.peek()),
+                Phase::Complete => Some(operation.clone().peek()),
             },
         })
     }
@@ -222,19 +227,18 @@ impl Request {
     }
 
     /// Also returns whether the request is gone.
-    #[cold]
     #[inline(never)]
     fn take_other(self) -> Result<(Option<Completion>, bool)> {
         let Kind::Operation(operation) = self.kind()? else { return Ok((self.peek()?, true)) };
         match operation.phase() {
             Phase::Inactive => Ok((Some(Completion::default()), false)),
             Phase::Pending => Ok((None, false)),
+            Phase::Complete if operation.is_persistent() => Ok((Some(operation.take()), false)),
             Phase::Complete => {
-                let completion = operation.take();
-                if !operation.is_persistent() {
-                    self.entry().remove()?;
-                }
-                Ok((Some(completion), !operation.is_persistent()))
+                // It may call the program back, which could free the request.
+                let completion = operation.clone().take();
+                self.entry().remove()?;
+                Ok((Some(completion), true))
             }
         }
     }
@@ -267,10 +271,10 @@ impl Request {
 
     #[inline(never)]
     fn await_end(self, last: bool, call: &'static str) -> Result<()> {
-        let request = self;
-        let Some((lane, id)) = request.transfer() else {
-            if let Kind::Operation(operation) = request.kind()? {
-                wait_at(Engine::get()?.lane(operation.lane()), Site::Request(call, request), || {
+        let Some((lane, id)) = self.current().and_then(Self::transfer) else {
+            if let Kind::Operation(operation) = self.kind()? {
+                let operation = operation.clone();
+                wait_at(Engine::get()?.lane(operation.lane()), Site::Request(call, self), || {
                     (operation.phase() != Phase::Pending).then_some(())
                 });
             }
@@ -297,12 +301,15 @@ impl Request {
             Kind::Complete(_) => Ok(()),
             Kind::Transfer(lane, id) => {
                 let mut pml = lane.lock();
+                if pml.task_note(id).is_some() {
+                    return Err(operation::uncancellable());
+                }
                 pml.cancel(id);
                 lane.review(&pml);
                 lane.doorbell.ring();
                 Ok(())
             }
-            Kind::Operation(operation) => operation.cancel(),
+            Kind::Operation(operation) => operation.clone().cancel(),
         }
     }
 
@@ -315,7 +322,7 @@ impl Request {
                 Ok(())
             }
             Kind::Operation(operation) => {
-                operation.free()?;
+                operation.clone().free()?;
                 self.entry().release();
                 Ok(())
             }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use rmpi_base::{Result, bail};
+use rmpi_base::{Error, Result, error};
 
 use super::{Completion, Entry, Request, TRANSFER};
 use crate::comm::Comm;
@@ -58,13 +58,17 @@ pub trait Operation: Any + Send + Sync {
 
     /// Tries to cancel it.
     fn cancel(&self) -> Result<()> {
-        bail!(Request, "this kind of request cannot be cancelled")
+        Err(uncancellable())
     }
 
     /// Says that the program gives the request up, in any phase. An error keeps the request.
     fn free(&self) -> Result<()> {
         Ok(())
     }
+}
+
+pub(super) fn uncancellable() -> Error {
+    error!(Request, "this kind of request cannot be cancelled")
 }
 
 /// A persistent operation, each round of which is an ordinary request.

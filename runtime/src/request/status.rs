@@ -76,6 +76,8 @@ impl Completion {
             Outcome::Received(arrival) => (arrival.into(), None),
             Outcome::Truncated(arrival, error) => (arrival.into(), Some(error)),
             Outcome::Cancelled => (Status { cancelled: true, ..Status::default() }, None),
+            Outcome::Ended(Ok(len)) => (Status { len, ..Status::default() }, None),
+            Outcome::Ended(Err(error)) => (Status::default(), Some(error)),
         };
         Self { status, error, comm: Handle::from_id(owner) }
     }

@@ -2,76 +2,38 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
 use rmpi_base::Result;
 
-use super::{Completion, Operation, Phase, Request, Status};
-use crate::comm::{Comm, Context as CommContext};
-use crate::engine::{Affinity, Task, wait_at};
-use crate::handle::Handle;
-use crate::hang::{Dependence, Site};
-
-struct Spawned {
-    comm: Handle<Comm>,
-    context: CommContext,
-    lane: usize,
-    result: OnceLock<Result<Status>>,
-}
-
-impl Operation for Spawned {
-    fn comm(&self) -> Option<Handle<Comm>> {
-        Some(self.comm)
-    }
-
-    fn lane(&self) -> usize {
-        self.lane
-    }
-
-    fn dependence(&self) -> Dependence {
-        Dependence::Members(self.context)
-    }
-
-    fn phase(&self) -> Phase {
-        if self.result.get().is_some() { Phase::Complete } else { Phase::Pending }
-    }
-
-    fn peek(&self) -> Completion {
-        Completion::of(self.result.get().cloned().unwrap_or(Ok(Status::default())), self.comm())
-    }
-}
+use super::{Request, Status};
+use crate::comm::Comm;
+use crate::engine::{Affinity, Steps, Task, wait_at};
+use crate::hang::Site;
 
 impl Request {
-    /// A request that completes with `future`. It is polled once now, so its first steps keep the order of calls, and
-    /// then by every wait and test. It may wait only for the members of `comm`.
+    /// A request that completes with `future`, which gives the bytes for its status. It is polled once now, so its first
+    /// steps keep the order of calls, and then by every wait and test. It may wait only for the members of `comm`.
+    #[inline]
     pub fn spawn(
         comm: &Comm,
         affinity: Affinity,
-        future: impl Future<Output = Result<Status>> + Send + 'static,
+        future: impl Future<Output = Result<usize>> + Send + 'static,
     ) -> Result<Request> {
-        let mut future = Box::pin(future);
+        Self::spawn_boxed(comm, affinity, Box::pin(future))
+    }
+
+    fn spawn_boxed(comm: &Comm, affinity: Affinity, mut future: Steps) -> Result<Request> {
         let first = future.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-        if first == Poll::Ready(Ok(Status::default())) {
+        if let Poll::Ready(Ok(0)) = first {
             return Ok(Request::COMPLETE);
         }
-        let spawned = Arc::new(Spawned {
-            comm: comm.handle(),
-            context: comm.context,
-            lane: comm.lane.index as usize,
-            result: OnceLock::new(),
-        });
-        if let Poll::Ready(result) = first {
-            spawned.result.get_or_init(|| result);
-        } else {
-            let spawned = spawned.clone();
-            let future = Box::pin(async move {
-                let result = future.await;
-                spawned.result.get_or_init(|| result);
-            });
-            comm.lane.spawn(Task { future, affinity });
+        let id = comm.lane.lock().start_task(comm.handle().id(), comm.context.0)?;
+        match first {
+            Poll::Ready(result) => comm.lane.lock().end_task(id, result),
+            Poll::Pending => comm.lane.spawn(Task { future, affinity, request: Some(id) }),
         }
-        Request::new(spawned)
+        Ok(Request::of_transfer(comm.lane, id))
     }
 
     /// The end of the operation, as a future for [`Request::spawn`] or [`block_on`]. It makes no progress itself.

@@ -16,7 +16,7 @@ use super::{Route, Window};
 use crate::comm::{Channel, Context};
 use crate::engine::{Affinity, wait_at};
 use crate::hang::Site;
-use crate::request::{Request, Source, Status};
+use crate::request::{Request, Source};
 use crate::sync::lock;
 
 /// The tag of answers on the window's communicator.
@@ -135,7 +135,7 @@ impl Window {
         let future = poll_fn(move |_| {
             match window.with_origin(|origin| origin.has_reached(&*window, target, mark, Depth::Local)) {
                 Ok(false) => Poll::Pending,
-                outcome => Poll::Ready(outcome.map(|_| Status::default())),
+                outcome => Poll::Ready(outcome.map(|_| 0)),
             }
         });
         Request::spawn(&self.part.comm, Affinity::Anywhere, future)

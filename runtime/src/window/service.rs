@@ -17,7 +17,7 @@ use rmpi_shm::Node;
 use super::messages::{ANSWERS, has_ended};
 use super::part::Part;
 use crate::comm::{Channel, Context};
-use crate::engine::{Affinity, Engine, Lane, Pml, Task, or_abort};
+use crate::engine::{Engine, Lane, Pml, Task, or_abort};
 use crate::request::Request;
 use crate::sync::lock;
 
@@ -90,7 +90,7 @@ pub(crate) fn notice(lane: &Lane, pml: &mut Pml) -> bool {
     let lane = Lane::at(lane.index as usize).expect("the lane is installed");
     let mut service = Service { lane, inbox: VecDeque::new(), waiting: Vec::new(), outbox: Vec::new() };
     let future = poll_fn(move |_| if or_abort(service.run()) { Poll::Ready(()) } else { Poll::Pending });
-    lane.spawn(Task { future: Box::pin(future), affinity: Affinity::Anywhere });
+    lane.spawn(Task::background(future));
     true
 }
 

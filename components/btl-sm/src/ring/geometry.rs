@@ -6,7 +6,7 @@ const APART: usize = 128;
 pub(crate) const MOST_TRAYS: usize = 32;
 
 /// The sizes of one direction. It holds a ring of bytes, its trays, a batch, the slots, and then a line each for the
-/// reader's position, the state of the batch and, in the first direction, the baton.
+/// reader's position, the state of the batch and a baton.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Geometry {
     /// A power of two, below 2^15.

@@ -5,8 +5,9 @@
 //! publishes how far it has come, and the writer looks at that only when a ring seems full.
 //!
 //! Writing a line that the other core has cached costs a transfer of its own, so both sides also pass memory back and
-//! forth, and a reply goes into lines that the replier has just read. The *baton* is a line that its holder may use in
-//! place of a slot; the *trays* stand in for the byte ring in the same way. Using one gives it to the other side.
+//! forth, and a reply goes into lines that the replier has just read. A *baton* is a line that its holder may use in
+//! place of a slot; the *trays* stand in for the byte ring in the same way. Using one gives it to the other side. Each
+//! side starts with a baton, so that both have one when they send at the same time.
 //!
 //! A burst of small frames is gathered into a [`batch`].
 
@@ -34,6 +35,9 @@ pub(crate) const LONGEST: usize = 32 << 10;
 const STAGE_FROM: usize = 2 << 10;
 /// How much of a body is fetched ahead of its use.
 const READ_AHEAD: usize = 2 << 10;
+
+/// About as many polls as pass while a line travels between dies.
+const NARROW_LOOKS: u32 = 24;
 
 /// The channel's memory, all zero at first. Tests put a model in its place.
 pub(crate) trait Memory {
@@ -76,7 +80,10 @@ impl Direction {
     }
 }
 
-/// The baton's stamp names its pass, and the place in the ring's order where its frame belongs.
+/// A side numbers its passes of batons in these steps. The bits below tell them from the other side's, and from zero.
+const PASS: u16 = 4;
+
+/// A baton's stamp names its pass, and the place in the ring's order where its frame belongs.
 #[inline(always)]
 fn baton_stamp(pass: u16, slots: u32) -> u32 {
     u32::from(pass) << 16 | slots & 0xffff
@@ -100,10 +107,16 @@ pub(crate) struct Channel<M> {
     geometry: Geometry,
     outward: Direction,
     inward: Direction,
-    baton: usize,
-    /// How often the baton has been passed.
-    passes: u16,
-    holds_baton: bool,
+    /// This side holds the first `batons_held` of these lines, and uses the one that it read last first.
+    batons: [usize; 2],
+    batons_held: usize,
+    /// The numbers of this side's next pass, and of the other side's.
+    pass_out: u16,
+    pass_in: u16,
+    /// Whether the last baton crossed one of this side's on its way. Otherwise it was this side's, coming back.
+    crossing: bool,
+    /// The looks since this side last gave a baton away.
+    looks: u32,
     /// The first `trays_held` are the trays that this side holds, the one that it read last on top.
     trays: [u8; MOST_TRAYS],
     trays_held: usize,
@@ -123,9 +136,12 @@ impl<M: Memory> Channel<M> {
             geometry,
             outward: Direction::new(geometry, 1 - side),
             inward: Direction::new(geometry, side),
-            baton: geometry.baton(),
-            passes: 0,
-            holds_baton: side == 0,
+            batons: [side, 1 - side].map(|side| side * geometry.stride + geometry.baton()),
+            batons_held: 1,
+            pass_out: 1 + 2 * side as u16,
+            pass_in: 3 - 2 * side as u16,
+            crossing: false,
+            looks: 0,
             trays: std::array::from_fn(|tray| (2 * tray + side) as u8),
             trays_held: geometry.trays.into(),
             written: Position::default(),
@@ -143,11 +159,11 @@ impl<M: Memory> Channel<M> {
 
     #[inline(always)]
     fn put(&mut self, mut mark: Mark, words: [u64; 2], body: impl Body) -> bool {
-        let slots = self.written.slots;
-        if !self.holds_baton && slots.wrapping_sub(self.freed.slots) == self.geometry.slots && !self.look_for_room(0) {
+        let (slots, held) = (self.written.slots, self.batons_held);
+        if held == 0 && slots.wrapping_sub(self.freed.slots) == self.geometry.slots && !self.look_for_room(0) {
             return false;
         }
-        let line = if self.holds_baton { self.baton } else { self.outward.slots + self.geometry.slot(slots) };
+        let line = if held != 0 { self.batons[(held - 1) % 2] } else { self.outward.slots + self.geometry.slot(slots) };
         if body.size() <= INLINE {
             // SAFETY: the other side has freed the line, and does not read it before it sees the mark.
             unsafe { body.pack(self.memory.write(line + BODY_AT, body.size())) };
@@ -156,9 +172,10 @@ impl<M: Memory> Channel<M> {
             mark = placed;
         }
         self.put_header(line, words);
-        let stamp = if self.holds_baton {
-            (self.passes, self.holds_baton) = (self.passes.wrapping_add(1), false);
-            baton_stamp(self.passes, slots)
+        let stamp = if held != 0 {
+            let pass = self.pass_out;
+            (self.pass_out, self.batons_held, self.looks) = (pass.wrapping_add(PASS), held - 1, 0);
+            baton_stamp(pass, slots)
         } else {
             self.written.slots = slots.wrapping_add(1);
             self.written.slots
@@ -219,7 +236,7 @@ impl<M: Memory> Channel<M> {
     fn look_for_room(&mut self, bytes: u32) -> bool {
         let word = self.memory.load(self.outward.position, Acquire);
         self.freed = Position { slots: (word >> 32) as u32, bytes: word as u32 };
-        let fits = (self.holds_baton || self.written.slots.wrapping_sub(self.freed.slots) < self.geometry.slots)
+        let fits = (self.batons_held != 0 || self.written.slots.wrapping_sub(self.freed.slots) < self.geometry.slots)
             && self.written.bytes.wrapping_sub(self.freed.bytes) + bytes <= self.geometry.bytes;
         if !fits {
             self.ask_for_ring();
@@ -236,31 +253,48 @@ impl<M: Memory> Channel<M> {
 
     /// The line and the mark of the next frame, if there is one.
     #[inline(always)]
-    fn next(&self) -> Option<(usize, Mark)> {
+    fn next(&self, thorough: bool) -> Option<(usize, Mark)> {
         // The slot comes first: once it is visible, so is any baton frame that was written before it.
         let slot = self.inward.slots + self.geometry.slot(self.read.slots);
         let in_slot = Mark(self.memory.load(slot, Acquire));
-        if !self.holds_baton {
-            let in_baton = Mark(self.memory.load(self.baton, Acquire));
-            if in_baton.stamp() == baton_stamp(self.passes.wrapping_add(1), self.read.slots) {
-                return Some((self.baton, in_baton));
-            }
-        }
-        (in_slot.stamp() == self.read.slots.wrapping_add(1)).then_some((slot, in_slot))
+        let is_in_slot = in_slot.stamp() == self.read.slots.wrapping_add(1);
+        let look = |at: usize| {
+            let mark = Mark(self.memory.load(self.batons[at], Acquire));
+            (mark.stamp() == baton_stamp(self.pass_in, self.read.slots)).then_some((self.batons[at], mark))
+        };
+        let in_baton = match self.batons_held {
+            0 => look(self.crossing.into())
+                .or_else(|| if thorough || is_in_slot { look((!self.crossing).into()) } else { None }),
+            1 => look(1),
+            _ => None,
+        };
+        in_baton.or(is_in_slot.then_some((slot, in_slot)))
+    }
+
+    /// Like [`Channel::has_frame`], but at first it passes over the baton that is less likely to come. Looking at that
+    /// one would take it out of the other side's cache just before it is written.
+    #[inline(always)]
+    pub fn expects_frame(&mut self) -> bool {
+        self.looks = self.looks.saturating_add(1);
+        self.next(self.looks > NARROW_LOOKS).is_some()
     }
 
     #[inline(always)]
     pub fn has_frame(&self) -> bool {
-        self.next().is_some()
+        self.next(true).is_some()
     }
 
     /// Hands the next frame, or batch of frames, to `visitor`, and returns its length. Its room stays taken until
     /// [`Channel::release`].
     #[inline(always)]
     pub fn read(&mut self, visitor: &mut impl Visitor) -> Option<usize> {
-        let (line, mark) = self.next()?;
-        if line == self.baton {
-            (self.passes, self.holds_baton) = (self.passes.wrapping_add(1), true);
+        let (line, mark) = self.next(true)?;
+        if self.batons.contains(&line) {
+            if self.batons_held == 0 {
+                self.crossing = line == self.batons[1];
+                self.batons.swap(0, self.crossing.into());
+            }
+            (self.pass_in, self.batons_held) = (self.pass_in.wrapping_add(PASS), self.batons_held + 1);
         } else {
             self.read.slots = self.read.slots.wrapping_add(1);
         }

@@ -147,6 +147,12 @@ fn a_baton_frame_keeps_its_place_between_slots() {
 }
 
 #[test]
+fn the_sides_swap_their_batons_or_one_takes_both() {
+    check(&[Write(1), Read(2), Write(3), Read(4)], &[Write(2), Read(1), Write(4), Read(3)]);
+    check(&[Write(1), Read(2), Read(3), Read(4)], &[Read(1), Write(2), Write(3), Write(4)]);
+}
+
+#[test]
 fn a_batch_arrives_once_whoever_moves_it_and_even_if_nobody_flushes() {
     check(&[Write(1), Append(40), Append(40), Flush, Append(40)], &[Read(1), Read(40), Read(40), Read(40)]);
     check(&[Append(40), Write(2)], &[Read(40), Read(2)]);

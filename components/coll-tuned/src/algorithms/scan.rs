@@ -1,7 +1,7 @@
 //! Scans by recursive doubling: after the round at distance `d`, a rank has combined the `2d` operands up to its own.
 
 use rmpi_base::Result;
-use rmpi_coll::{Batch, Peers, Reduce, Scratch, Team};
+use rmpi_coll::{Batch, Peers, Reduce, Scratch, Side, Team};
 use rmpi_datatype::Buffer;
 
 use super::doublings;
@@ -20,13 +20,17 @@ fn round<'a, T: Team>(peers: Peers<'a, T>, distance: usize, ours: &Buffer, their
 
 pub(super) async fn scan<T: Team>(peers: Peers<'_, T>, args: &Reduce) -> Result<()> {
     let mut scratch = Scratch::new();
-    let theirs = args.op.scratch(&mut scratch, args.recv.len())?;
-    args.recv.copy_from(args.input());
+    let (spare, mut ours) = (args.op.scratch(&mut scratch, args.recv.len())?, args.input());
     for distance in doublings(peers.size()) {
-        round(peers, distance, &args.recv, &theirs).await;
+        let merge = args.op.merge(ours.clone(), Side::Before, args.recv.clone(), &spare);
+        round(peers, distance, ours, &merge.theirs).await;
         if peers.rank() >= distance {
-            args.op.combine(&theirs, &args.recv);
+            merge.finish();
+            ours = &args.recv;
         }
+    }
+    if !ours.is_same(&args.recv) {
+        args.recv.copy_from(ours);
     }
     Ok(())
 }
@@ -34,8 +38,12 @@ pub(super) async fn scan<T: Team>(peers: Peers<'_, T>, args: &Reduce) -> Result<
 pub(super) async fn exscan<T: Team>(peers: Peers<'_, T>, args: &Reduce) -> Result<()> {
     let (len, mut scratch) = (args.input().len(), Scratch::new());
     let room = args.op.scratch(&mut scratch, 2 * len)?;
-    let (inclusive, spare) = (room.slice(0, len), room.slice(len, len));
-    inclusive.copy_from(args.input());
+    let (mut inclusive, spare) = (room.slice(0, len), room.slice(len, len));
+    match &args.send {
+        // Such a rank sends nothing but its own operand.
+        Some(send) if peers.rank() == 0 || peers.rank() + 2 >= peers.size() => inclusive = send.clone(),
+        _ => inclusive.copy_from(args.input()),
+    }
     for distance in doublings(peers.size()) {
         let theirs = if distance == 1 { &args.recv } else { &spare };
         round(peers, distance, &inclusive, theirs).await;

@@ -24,6 +24,11 @@ impl Posted {
         self.fresh.push_back((pattern, id));
     }
 
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.fresh.is_empty() && self.exact.is_empty() && self.wild.is_empty()
+    }
+
     /// Removes and returns the oldest receive that accepts `envelope`.
     #[inline(always)]
     pub fn take(&mut self, envelope: Envelope) -> Option<u32> {
