@@ -57,7 +57,13 @@ impl Selection {
         &self.tuned
     }
 
-    pub(super) async fn run(&self, comm: &Comm, messages: &Messages<'_>, call: &Call, Way { form, shared }: Way<'_>) -> Result<()> {
+    pub(super) async fn run(
+        &self,
+        comm: &Comm,
+        messages: &Messages<'_>,
+        call: &Call,
+        Way { form, shared }: Way<'_>,
+    ) -> Result<()> {
         let peers = Peers::new(messages);
         if let Some(forced) = comm.coll.forced.get().filter(|forced| forced.0 == call.function()) {
             return forced.1.run(peers, call).await;

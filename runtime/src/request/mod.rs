@@ -305,6 +305,11 @@ impl Request {
                     return Err(operation::uncancellable());
                 }
                 pml.cancel(id);
+                // Programs expect to know at once whether a send to their own rank was cancelled.
+                let me = pml.btl().me;
+                while matches!(pml.awaited(id), Some((_, Awaited::Receive(to, ..))) if to == me)
+                    && lane.poll_pml(&mut pml, None, false)
+                {}
                 lane.review(&pml);
                 lane.doorbell.ring();
                 Ok(())

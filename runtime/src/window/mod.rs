@@ -234,7 +234,7 @@ impl Window {
     pub fn free_later(self: &Arc<Self>, ended: impl FnOnce() + Send + 'static) -> Result<()> {
         self.prepare_to_end()?;
         let (window, barrier) = (self.clone(), self.part.comm.start_collective(Call::Barrier)?.completion());
-        let rest = async move { barrier.await.and_then(|status| window.end().map(|()| ended()).map(|()| status)) };
+        let rest = async move { barrier.await.and_then(|_| window.end().map(|()| ended()).map(|()| 0)) };
         Request::spawn(&self.part.comm, Affinity::Program, rest)?.free()
     }
 

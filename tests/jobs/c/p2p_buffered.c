@@ -1,7 +1,8 @@
 /* Buffered sends from rank 0 to rank 1. */
 #include "p2p.h"
 
-enum { LONG = 300 * KIB, LEAST_OVERHEAD = 96 };
+/* No transport sends a long message ahead of its receive. */
+enum { LONG = 600 * KIB, LEAST_OVERHEAD = 96 };
 
 static int bsend(int length, int to, int tag, MPI_Comm comm) {
     char *data = filled(length, tag);

@@ -150,7 +150,11 @@ static void cancel(void) {
             CHECK(was_cancelled(&status));
             meet();
         }
-        MPI_Iprobe(!rank, 1, WORLD, &found, IGNORE);
+        MPI_Issend(data, length, MPI_BYTE, rank, 1, WORLD, &request);
+        MPI_Cancel(&request);
+        MPI_Test(&request, &found, &status);
+        CHECK(found && was_cancelled(&status));
+        MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, &found, IGNORE);
         CHECK(!found);
         MPI_Irecv(data, length, MPI_BYTE, !rank, 2, WORLD, &request);
         send_filled(length, !rank, 2, WORLD);

@@ -34,7 +34,8 @@ fn the_library_exports_exactly_what_the_header_declares() {
     let library = built("libmpi_abi.so.1");
     let symbols = succeed(Command::new("nm").args(["-D", "--defined-only", "--format=just-symbols"]).arg(&library));
     let header = std::fs::read_to_string(built("include/mpi.h")).unwrap();
-    let prototypes = header.lines().filter(|line| !line.starts_with(['#', ' ']) && !line.starts_with("typedef"));
+    let prototypes = header.lines().filter(|line| line.starts_with(char::is_alphabetic));
+    let prototypes = prototypes.filter(|line| !line.starts_with("typedef") && !line.starts_with("static"));
     let declared: BTreeSet<_> = prototypes.filter_map(|line| line.split_once('(')?.0.rsplit(' ').next()).collect();
     assert!(declared.contains("MPI_Send") && declared.contains("PMPI_Send_c"));
     let exported = BTreeSet::from_iter(symbols.lines());
