@@ -4,6 +4,7 @@
 //! are known by [`handle::Handle`]s. No user callback runs under a lock.
 
 pub mod attribute;
+pub mod check;
 pub mod coll;
 pub mod comm;
 pub mod datatype;
@@ -22,12 +23,14 @@ pub mod name;
 pub mod op;
 pub mod p2p;
 mod partitioned;
+pub mod profile;
 mod registry;
 pub mod request;
 pub mod session;
 mod sync;
 pub mod tools;
 pub mod topology;
+pub mod watch;
 pub mod window;
 
 pub use registry::{plugin, registry, settings};

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
 
 use rmpi_base::{Result, bail};
 
@@ -12,6 +13,7 @@ use crate::engine::{Engine, boot};
 use crate::info::Info;
 use crate::p2p::Outbox;
 use crate::sync::lock;
+use crate::watch;
 
 /// What a program promises about its threads. The library is thread-safe at every level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,12 +42,19 @@ impl ThreadLevel {
 static USERS: AtomicUsize = AtomicUsize::new(0);
 static TRANSITION: Mutex<()> = Mutex::new(());
 static WORLD: OnceLock<(ThreadLevel, libc::pthread_t)> = OnceLock::new();
+static PLAIN: AtomicBool = AtomicBool::new(false);
 static FINALIZED: AtomicBool = AtomicBool::new(false);
 
 /// Whether the world model or any session is open.
 #[inline(always)]
 pub fn is_active() -> bool {
     USERS.load(Acquire) != 0
+}
+
+/// Whether MPI is active, and calls need not be shown to a [`watch`]er. An interface tests only this on its fast path.
+#[inline(always)]
+pub fn is_plain() -> bool {
+    PLAIN.load(Acquire)
 }
 
 /// Whether [`init`] has succeeded.
@@ -83,6 +92,7 @@ pub(crate) fn acquire(level: ThreadLevel) -> Result<&'static Engine> {
     let engine = Engine::start(level == ThreadLevel::Multiple)?;
     crate::hang::admit(level);
     USERS.fetch_add(1, Release);
+    PLAIN.store(!watch::checks() && !watch::profiles(), Release);
     Ok(engine)
 }
 
@@ -90,6 +100,8 @@ pub(crate) fn acquire(level: ThreadLevel) -> Result<&'static Engine> {
 pub(crate) fn release(together: bool) -> Result<()> {
     let (_transition, engine) = (lock(&TRANSITION), Engine::get()?);
     if USERS.fetch_sub(1, Release) == 1 {
+        PLAIN.store(false, Release);
+        watch::leave(together, engine.job());
         Outbox::process().close()?;
         crate::window::close_all();
         engine.drain(together && !dynamic::has_met_others());
@@ -131,7 +143,11 @@ pub fn finalize() -> Result<()> {
         handle.get()?.outbox().close()?;
     }
     Outbox::process().close()?;
-    Comm::WORLD.get()?.last_barrier()?;
+    let (world, since) = (Comm::WORLD.get()?, Instant::now());
+    watch::arrive(&world);
+    world.last_barrier()?;
+    watch::finish(&world, since, USERS.load(Acquire) == 1)?;
+    drop(world);
     for handle in [Comm::SELF, Comm::WORLD] {
         handle.remove()?;
     }

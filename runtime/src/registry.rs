@@ -6,9 +6,8 @@ use rmpi_base::Result;
 use rmpi_mca::{Component, Param, Registry, Settings};
 use rmpi_plugin::host::{self, Plugin};
 
-use crate::dynamic;
 use crate::engine::LANES;
-use crate::foreign;
+use crate::{check, dynamic, foreign, profile};
 
 pub(crate) static YIELD_WHEN_IDLE: Param<bool> = Param::new(
     "mpi_yield_when_idle",
@@ -36,6 +35,11 @@ static BUILT_IN: LazyLock<Registry> = LazyLock::new(|| Registry {
         &YIELD_WHEN_IDLE,
         &LANE_COUNT,
         &DEADLOCK_DETECTION,
+        &check::ENABLED,
+        &check::FATAL,
+        &check::PATIENCE,
+        &profile::ENABLED,
+        &profile::FILE,
         &dynamic::CONNECT_TIMEOUT,
         &dynamic::INTERFACES,
         &dynamic::NAME_FOLDER,

@@ -6,4 +6,5 @@ fn main() {
     let table = Table::for_build().with_removed();
     write_output("constants.rs", &table.constants_trait());
     write_output("entries.rs", &table.entries());
+    write_output("watched.rs", &table.watched());
 }

@@ -57,9 +57,6 @@ fn entry(function: &Function, chapter: &str) -> String {
     }
 
     let mut steps = Steps { function, code: String::new(), done: Vec::new() };
-    if !function.anytime {
-        steps.code += "require_active()?;\n";
-    }
     let passed: Vec<_> = parameters.iter().filter(|parameter| function.passes(parameter)).collect();
     let outputs: Vec<_> = parameters.iter().filter(|parameter| parameter.mode.is_output()).collect();
     let route = parameters.iter().find(|parameter| parameter.kind.route.is_some() && parameter.mode.is_input());

@@ -13,6 +13,7 @@ mod header;
 mod kinds;
 mod library;
 mod vendors;
+mod watched;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -8,7 +8,7 @@ use rmpi_boot::hang::{Notice, Question};
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever a message does.
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 /// The most bytes in a published key and value together, or in the cause of an abort.
 pub const VALUE_LIMIT: usize = 64 << 10;
 

@@ -18,6 +18,22 @@ pub trait Inquirer {
 pub const STATUS: u8 = 35;
 /// How often in a row a rank must confirm that it is stuck.
 pub const ROUNDS: u32 = 3;
+/// The most runs in a list of ranks, steps in a cycle, and threads of a rank.
+pub const LISTED: usize = 6;
+
+/// As in `ranks 0-3,7`. The ranks ascend.
+pub fn list_ranks(ranks: &[u32]) -> String {
+    let runs = ranks.chunk_by(|one, next| one + 1 == *next).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    let runs: Vec<_> = runs.take(LISTED + 1).collect();
+    match runs.len() {
+        _ if ranks.len() == 1 => format!("rank {}", ranks[0]),
+        ..=LISTED => format!("ranks {}", runs.join(",")),
+        _ => format!("ranks {},... ({} in all)", runs[..LISTED].join(","), ranks.len()),
+    }
+}
 
 /// Ranks that ascend, and may repeat, as runs.
 pub fn runs(ranks: &[u32]) -> Vec<Range<u32>> {
@@ -31,6 +47,17 @@ pub struct Question {
     pub round: u32,
     /// The ranks with which [`Picture::traffic`] is wanted.
     pub about: Vec<Range<u32>>,
+    /// What a rank that is still stuck is to do first.
+    pub ruling: Option<Ruling>,
+}
+
+/// How a deadlock ends in which some [`Picture::lingers`]. All suspects have answered the first before the second comes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ruling {
+    /// This rank reports its send.
+    Blame(u32),
+    /// All such sends complete.
+    Release,
 }
 
 /// From a rank.
@@ -59,6 +86,8 @@ pub struct Picture {
     pub balance: i64,
     /// The same for the ranks of [`Question::about`] alone.
     pub traffic: i64,
+    /// Whether it waits for a send that is unbuffered only because the job is being checked.
+    pub lingers: bool,
 }
 
 /// One thread's wait.

@@ -220,6 +220,25 @@ impl Call {
         }
     }
 
+    /// The root, if the collective has one.
+    pub fn root(&self) -> Option<Root> {
+        match self {
+            Self::Bcast(_, root) | Self::Reduce(_, root) => Some(*root),
+            Self::Gather(_, root) | Self::Gatherv(_, root) => Some(*root),
+            Self::Scatter(_, root) | Self::Scatterv(_, root) => Some(*root),
+            _ => None,
+        }
+    }
+
+    /// The arguments of a neighbourhood collective.
+    pub fn neighbors(&self) -> Option<&Neighbors> {
+        match self {
+            Self::NeighborAllgather(args) | Self::NeighborAllgatherv(args) => Some(args),
+            Self::NeighborAlltoall(args) | Self::NeighborAlltoallv(args) | Self::NeighborAlltoallw(args) => Some(args),
+            _ => None,
+        }
+    }
+
     /// The operation of a reduction.
     #[inline]
     pub fn reduction(&self) -> Option<&Reduction> {

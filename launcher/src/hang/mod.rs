@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 pub use desk::{Desk, show};
-use rmpi_boot::hang::{Notice, Picture, Question, ROUNDS, STATUS, runs};
+use rmpi_boot::hang::{Notice, Picture, Question, ROUNDS, Ruling, STATUS, list_ranks, runs};
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
@@ -156,7 +156,7 @@ impl Inquest {
             }
             None | Some(Inquiry::Trial(_)) if self.is_asked || self.expired.is_some() => {
                 self.inquiry = Some(Inquiry::Survey { deadline: now + PATIENCE, scene: Scene::new() });
-                Some(self.ask(Vec::new()))
+                Some(self.ask(Vec::new(), None))
             }
             Some(Inquiry::Trial(trial)) if trial.unheard.is_empty() => self.proceed(trial, now),
             None => {
@@ -170,9 +170,9 @@ impl Inquest {
         }
     }
 
-    fn ask(&mut self, about: Vec<Range<u32>>) -> Action {
+    fn ask(&mut self, about: Vec<Range<u32>>, ruling: Option<Ruling>) -> Action {
         self.round = self.round.wrapping_add(1);
-        Action::Ask(Question { round: self.round, about })
+        Action::Ask(Question { round: self.round, about, ruling })
     }
 
     fn conclude(&mut self, scene: Scene, now: Instant) -> Action {
@@ -212,22 +212,39 @@ impl Inquest {
         !self.stuck.is_empty() && self.stuck.len() + self.ended.len() == self.size as usize
     }
 
+    fn next_round(&mut self, trial: Trial, ruling: Option<Ruling>) -> Action {
+        let (about, unheard) = (trial.about.clone(), trial.suspects.clone());
+        self.inquiry = Some(Inquiry::Trial(Trial { unheard, rounds: trial.rounds + 1, ..trial }));
+        self.ask(about, ruling)
+    }
+
+    /// Ends a deadlock in which the rank `lingerer` waits only because the job is being checked.
+    fn release(&mut self, trial: Trial, lingerer: u32, now: Instant) -> Action {
+        let scene = trial.suspects.iter().map(|rank| (*rank, Ok(self.stuck[rank].clone()))).collect();
+        if let Some(culprit) = report::culprit(lingerer, &scene).filter(|_| trial.rounds == ROUNDS) {
+            return self.next_round(trial, Some(Ruling::Blame(culprit)));
+        }
+        self.next_look = Some(now + RETRY);
+        self.ask(Vec::new(), Some(Ruling::Release))
+    }
+
     /// Follows a round in which all suspects were still stuck.
     fn proceed(&mut self, trial: Trial, now: Instant) -> Option<Action> {
         if trial.rounds < ROUNDS {
-            let (about, unheard) = (trial.about.clone(), trial.suspects.clone());
-            self.inquiry = Some(Inquiry::Trial(Trial { unheard, rounds: trial.rounds + 1, ..trial }));
-            return Some(self.ask(about));
+            return Some(self.next_round(trial, None));
         }
         // No pair can have received more than it sent, so a sum of 0 means 0 for each.
         if trial.suspects.iter().fold(0, |sum, rank| self.stuck[rank].traffic.wrapping_add(sum)) != 0 {
             self.next_look = Some(now + RETRY);
             return None;
         }
+        if let Some(&lingerer) = trial.suspects.iter().find(|rank| self.stuck[rank].lingers) {
+            return Some(self.release(trial, lingerer, now));
+        }
         let waiters = Vec::from_iter(trial.suspects.into_iter().filter(|rank| !knot::finalizes(&self.stuck[rank])));
         let headline = match self.is_all_stuck() {
             true => "no rank can go on".into(),
-            false => format!("{} can never go on", report::list(&waiters)),
+            false => format!("{} can never go on", list_ranks(&waiters)),
         };
         let mut scene = trial.bystanders;
         scene.extend(std::mem::take(&mut self.stuck).into_iter().map(|(rank, picture)| (rank, Ok(picture))));

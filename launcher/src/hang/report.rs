@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use rmpi_boot::hang::{Goal, Message, Picture, Transfer, Wait};
+use rmpi_boot::hang::{Goal, LISTED, Message, Picture, Transfer, Wait, list_ranks};
 
 use super::{Scene, Silence};
 
 /// The most groups of ranks that get a line: for their calls, and for their messages.
 const CALLS: usize = 12;
 const MESSAGES: usize = 6;
-/// The most runs in a list of ranks, steps in a cycle, and threads of a rank.
-const LISTED: usize = 6;
 /// How many ranks a cycle is searched from.
 const STARTS: usize = 16;
 
@@ -89,21 +87,7 @@ fn grouped(size: u32, most: usize, words: impl Fn(u32, View) -> Option<String>) 
         groups.push(("left out".into(), rest));
     }
     groups.sort_by_key(|(_, ranks)| ranks[0]);
-    groups.iter().map(|(text, ranks)| format!("{}: {text}", list(ranks))).collect()
-}
-
-/// As in `ranks 0-3,7`. The ranks ascend.
-pub fn list(ranks: &[u32]) -> String {
-    let runs = ranks.chunk_by(|one, next| one + 1 == *next).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    let runs: Vec<_> = runs.take(LISTED + 1).collect();
-    match runs.len() {
-        _ if ranks.len() == 1 => format!("rank {}", ranks[0]),
-        ..=LISTED => format!("ranks {}", runs.join(",")),
-        _ => format!("ranks {},... ({} in all)", runs[..LISTED].join(","), ranks.len()),
-    }
+    groups.iter().map(|(text, ranks)| format!("{}: {text}", list_ranks(ranks))).collect()
 }
 
 impl View {
@@ -243,4 +227,16 @@ fn chain(scene: &Scene, starts: impl Iterator<Item = u32>) -> Vec<String> {
         }
     }
     dead_end.into_iter().collect()
+}
+
+/// The rank to blame for a deadlock that buffering would resolve: the last that lingers on the way from `start`.
+/// There is none if that way leads into a cycle of other waits.
+pub fn culprit(start: u32, scene: &Scene) -> Option<u32> {
+    let (mut visited, mut path, mut next) = (BTreeSet::new(), Vec::new(), Some(start));
+    while let Some(rank) = next.filter(|&rank| visited.insert(rank)) {
+        path.push(rank);
+        next = awaited(rank, scene);
+    }
+    let cycle = path.iter().position(|&rank| Some(rank) == next).unwrap_or(0);
+    path[cycle..].iter().copied().rfind(|rank| matches!(scene.get(rank), Some(Ok(picture)) if picture.lingers))
 }

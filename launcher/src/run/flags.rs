@@ -94,6 +94,10 @@ pub static FLAGS: &[Flag] = flags! {
         |o, v| o.stdin = stdin(&v[0].to_string_lossy())?;
     "--timeout" ("SECONDS") => "End the job after this time, with status 110 and a report on its ranks.",
         |o, v| o.timeout = seconds(&v[0])?;
+    "--check" => "Report the program's latent errors in its use of MPI: the parameter mpi_check.",
+        |o, _| o.params.push(("mpi_check".into(), "true".into()));
+    "--profile" => "Report where the time in MPI goes, and write a page on it: the parameter mpi_profile.",
+        |o, _| o.params.push(("mpi_profile".into(), "true".into()));
     "--status" => "Print what the ranks of your running jobs wait for. A process id may follow, to choose one rmpirun.",
         |o, _| o.instead = Some(Command::Status(None));
     "--allow-run-as-root" | "-genvall" | "-envall" => "Accepted; this is always so.",

@@ -102,6 +102,11 @@ impl Comm {
         self.remote_group().unwrap_or(self.group()).size() as usize
     }
 
+    /// Whether this rank would begin `call`, and not refuse its arguments.
+    pub fn accepts(&self, call: &Call) -> bool {
+        check::call(self, call).is_ok()
+    }
+
     /// Runs a collective to its end.
     #[inline(never)]
     pub fn collective(&self, call: &Call) -> Result<()> {

@@ -46,6 +46,7 @@ pub struct Comm {
     pub(crate) topology: OnceLock<Arc<Topology>>,
     pub(crate) coll: crate::coll::State,
     pub(crate) p2p: crate::p2p::State,
+    pub(crate) turns: crate::check::Turns,
     /// What its errors do.
     pub errhandler: ErrhandlerSlot,
     /// What the program has cached on it.
@@ -119,6 +120,7 @@ impl Comm {
                 topology: OnceLock::new(),
                 coll: Default::default(),
                 p2p: crate::p2p::State::default(),
+                turns: Default::default(),
                 errhandler,
                 attributes: Attributes::new(),
                 name: Name::new(),

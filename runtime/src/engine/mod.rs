@@ -95,7 +95,11 @@ impl Engine {
             0 if threaded => rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize),
             lanes => lanes,
         };
-        let lanes = loaded::first_fence(boot, &settings, wanted.clamp(1, LANES) as u32)? as usize;
+        // One vote settles both, and the watchers first: any rank's number of lanes will do for all.
+        let vote = crate::watch::wish(&settings) << u8::BITS | wanted.clamp(1, LANES) as u32;
+        let agreed = loaded::first_fence(boot, &settings, vote)?;
+        let lanes = usize::from(agreed as u8);
+        crate::watch::start(agreed >> u8::BITS, &settings, job);
         let (routes, loaded) = Routes::choose(&settings, boot, lanes)?;
         let collectives = Selection::new(&settings, node, routes.use_sm, polite)?;
         for index in 0..lanes {

@@ -14,7 +14,9 @@ static NEXT: Mutex<Option<u32>> = Mutex::new(None);
 pub(super) struct Alone;
 
 fn is_hopeless(picture: &Picture) -> bool {
-    picture.stuck.is_some() && picture.waits.iter().all(|wait| wait.needs.as_ref().is_some_and(Vec::is_empty))
+    picture.stuck.is_some()
+        && !picture.lingers
+        && picture.waits.iter().all(|wait| wait.needs.as_ref().is_some_and(Vec::is_empty))
 }
 
 impl Inquirer for Alone {
@@ -38,6 +40,6 @@ impl Inquirer for Alone {
     }
 
     fn question(&self) -> Option<Question> {
-        lock(&NEXT).take().map(|round| Question { round, about: Vec::new() })
+        lock(&NEXT).take().map(|round| Question { round, about: Vec::new(), ruling: None })
     }
 }

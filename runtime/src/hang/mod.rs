@@ -21,8 +21,9 @@ use rmpi_shm::Ticket;
 use rustc_hash::FxBuildHasher;
 use rustix::time::{ClockId, clock_gettime};
 pub use site::Dependence;
-pub(crate) use site::Site;
+pub(crate) use site::{Site, label};
 
+use crate::check::linger;
 use crate::engine::{Engine, Lane, boot, helper_is_busy};
 use crate::life::{self, ThreadLevel};
 use crate::registry::DEADLOCK_DETECTION;
@@ -175,7 +176,8 @@ impl Watch {
         if std::mem::replace(&mut self.told, stuck) != stuck {
             inquirer.notify(stuck.map_or(Notice::Moving, |_| Notice::Stuck(self.picture(&balances))));
         }
-        if let Some(Question { round, about }) = self.question.take() {
+        if let Some(Question { round, about, ruling }) = self.question.take() {
+            ruling.filter(|_| stuck.is_some()).into_iter().for_each(linger::obey);
             let with = |run: &Range<u32>| balances.iter().take(run.end as usize).skip(run.start as usize);
             let traffic = about.iter().flat_map(with).sum();
             inquirer.notify(Notice::Answer(round, Picture { traffic, ..self.picture(&balances) }));
@@ -203,6 +205,6 @@ impl Watch {
     fn picture(&self, balances: &[i64]) -> Picture {
         let waits: Vec<_> = self.sleepers.values().map(|sleeper| sleeper.wait.clone()).collect();
         let (held, balance) = (site::held(&waits), balances.iter().sum());
-        Picture { stuck: self.told, waits, held, balance, traffic: 0 }
+        Picture { stuck: self.told, waits, held, balance, traffic: 0, lingers: linger::lingers() }
     }
 }

@@ -80,7 +80,8 @@ impl Site<'_> {
             }
             Self::Collective(comm, call) => {
                 let (name, turn) = (call.function().name(), (comm.context.0, comm.collectives_begun()));
-                let goal = Goal::Collective { comm: label(comm), turn, root: root(call) };
+                let root = if let Some(Root::Rank(root)) = call.root() { Some(root.0) } else { None };
+                let goal = Goal::Collective { comm: label(comm), turn, root };
                 return (format!("MPI_{}{}", name[..1].to_uppercase(), &name[1..]), among(comm, goal));
             }
             Self::Finalize => ("MPI_Finalize", (Goal::Finalize, None)),
@@ -107,19 +108,8 @@ fn members(comm: &Comm) -> impl Iterator<Item = Peer> {
     comm.group().peers().chain(comm.remote_group().into_iter().flat_map(|group| group.peers()))
 }
 
-fn root(call: &Call) -> Option<u32> {
-    match call {
-        Call::Bcast(_, Root::Rank(root))
-        | Call::Reduce(_, Root::Rank(root))
-        | Call::Gather(_, Root::Rank(root))
-        | Call::Gatherv(_, Root::Rank(root))
-        | Call::Scatter(_, Root::Rank(root))
-        | Call::Scatterv(_, Root::Rank(root)) => Some(root.0),
-        _ => None,
-    }
-}
-
-fn label(comm: &Comm) -> String {
+/// The communicator, for people.
+pub(crate) fn label(comm: &Comm) -> String {
     match String::from_utf8_lossy(&comm.name.get().unwrap_or_default()) {
         name if name.is_empty() => format!("an unnamed communicator of size {}", comm.size()),
         name if ["MPI_COMM_WORLD", "MPI_COMM_SELF"].contains(&&*name) => name.into(),

@@ -104,6 +104,10 @@ impl Operation for Exchange {
         self.lane.index as usize
     }
 
+    fn inner(&self) -> Option<Request> {
+        [self.receive, self.send].into_iter().find(|part| part.phase() == Ok(Phase::Pending))
+    }
+
     fn phase(&self) -> Phase {
         let pending = [self.receive, self.send].iter().any(|part| part.phase() == Ok(Phase::Pending));
         if pending { Phase::Pending } else { Phase::Complete }

@@ -12,6 +12,7 @@ use rmpi_pml::{Envelope, Pattern};
 use rmpi_pml_ob1::Started;
 
 pub use buffered::{Outbox, Space};
+pub(crate) use packed::Packed;
 pub use probe::Message;
 pub use rmpi_pml::{Caller, Mode};
 

@@ -4,7 +4,7 @@ use rmpi_base::{Result, error};
 use rmpi_datatype::Buffer;
 
 /// The packed bytes of a buffer, which a send can read while the program reuses the original.
-pub(super) struct Packed {
+pub(crate) struct Packed {
     copy: Buffer,
     _storage: Vec<u8>,
 }

@@ -125,7 +125,10 @@ impl Request {
     /// The operation behind the request, if it is of type `T`.
     pub fn operation<T: Operation>(self) -> Result<Option<Arc<T>>> {
         let Kind::Operation(operation) = self.kind()? else { return Ok(None) };
-        Ok((operation.clone() as Arc<dyn std::any::Any + Send + Sync>).downcast().ok())
+        match (operation.clone() as Arc<dyn std::any::Any + Send + Sync>).downcast() {
+            Ok(found) => Ok(Some(found)),
+            Err(_) => operation.inner().map_or(Ok(None), Self::operation),
+        }
     }
 
     /// The communicator whose handler gets the request's errors.
@@ -150,8 +153,11 @@ impl Request {
 
     /// The owner of the send or receive behind the request and what it waits for, unless it has met its counterpart.
     pub(crate) fn awaited(self) -> Option<(u32, Awaited)> {
-        let (lane, id) = self.current()?.transfer()?;
-        lane.lock().awaited(id)
+        match self.current()?.kind().ok()? {
+            Kind::Complete(_) => None,
+            Kind::Transfer(lane, id) => lane.lock().awaited(id),
+            Kind::Operation(operation) => operation.inner()?.awaited(),
+        }
     }
 
     /// Whom the request waits for, if it is more than a send or a receive.

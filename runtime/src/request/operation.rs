@@ -30,12 +30,17 @@ pub trait Operation: Any + Send + Sync {
     /// The number of the lane in which it moves.
     fn lane(&self) -> usize;
 
+    /// The request that it stands for, or waits for now.
+    fn inner(&self) -> Option<Request> {
+        None
+    }
+
     /// How far it is.
     fn phase(&self) -> Phase;
 
     /// Whom it waits for while it is pending.
     fn dependence(&self) -> Dependence {
-        Dependence::Unknown
+        self.inner().map_or(Dependence::Unknown, Request::dependence)
     }
 
     /// How it ended. Called only while it is complete.

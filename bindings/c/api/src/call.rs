@@ -1,9 +1,9 @@
-//! What surrounds every call: the check that MPI is running, and the way of an error to its handler.
+//! What surrounds every call: the way of an error to its handler.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rmpi_base::{Error, Result, error};
+use rmpi_base::{Error, Result};
 use rmpi_runtime::comm::Comm;
 use rmpi_runtime::errors::{Action, Code, Errhandler, ErrhandlerSlot};
 use rmpi_runtime::file::File;
@@ -26,7 +26,7 @@ pub(crate) mod scope {
     pub(crate) use rmpi_runtime::session::Session;
     pub(crate) use rmpi_runtime::window::Window;
 
-    pub(crate) use super::{attempt, fail, named, no_route, require_active, route_of};
+    pub(crate) use super::{attempt, fail, named, no_route, route_of};
     pub(crate) use crate::abi::{Abi, Kind};
     pub(crate) use crate::convert::*;
 }
@@ -122,15 +122,6 @@ impl From<Error> for Failure {
 #[inline(always)]
 pub(crate) fn attempt(steps: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
     steps()
-}
-
-#[inline(always)]
-pub(crate) fn require_active() -> Result<()> {
-    #[cold]
-    fn inactive() -> Error {
-        error!(Other, "called {}", if life::finalized() { "after MPI_Finalize" } else { "before MPI_Init" })
-    }
-    if life::is_active() { Ok(()) } else { Err(inactive()) }
 }
 
 /// Names the argument in an error. The double reference takes one register.

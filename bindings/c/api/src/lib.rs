@@ -45,6 +45,9 @@
 //! | `[]` | An array whose length the body knows: it takes an [`Unsized`](convert::Unsized), or returns all of it. |
 //! | `?` | A null handle is allowed, and the body takes an `Option`; or an output's address may be null. |
 //!
+//! Checking and profiling know a function by its chapter and by the names of its parameters: see
+//! `bindings/table/src/watched.rs`.
+//!
 //! An error goes to the handler of the call's first communicator, window, file or session. A body that knows better
 //! returns a [`Failure`](call::Failure) with a route. A new kind of object needs a line in `kinds.txt`, and an
 //! implementation of [`Routed`](call::Routed) if it has a handler, and of `Cached` if it has attributes.
@@ -55,6 +58,7 @@ mod chapters;
 pub mod convert;
 pub mod fortran;
 pub mod vendor;
+pub mod watch;
 
 /// One function for each MPI procedure, which takes integers widened and handles as `usize`.
 #[allow(missing_docs, non_snake_case, irrefutable_let_patterns, unused, reason = "generated")]

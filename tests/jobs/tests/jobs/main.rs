@@ -1,5 +1,6 @@
 //! Whole jobs, a module for each part of the product.
 mod abi;
+mod checking;
 mod coll;
 mod coll_sm;
 mod comm;
@@ -14,5 +15,6 @@ mod machine;
 mod p2p;
 mod perf;
 mod plugins;
+mod profiling;
 mod tools;
 mod window;

@@ -66,8 +66,11 @@ pub(crate) fn wtick() -> f64 {
     1e-9
 }
 
-/// The standard leaves this call to profiling libraries.
-pub(crate) fn pcontrol(_level: i32) -> Result<()> {
+/// The standard gives the levels above 1 no lasting effect.
+pub(crate) fn pcontrol(level: i32) -> Result<()> {
+    if let 0 | 1 = level {
+        rmpi_runtime::profile::control(level == 1);
+    }
     Ok(())
 }
 

@@ -45,7 +45,7 @@ pub(crate) fn recv<A: Abi>(
 
 /// Signatures do not travel, but this mismatch shows without them.
 #[inline(never)]
-fn ends_on_an_element(len: usize, datatype: &Datatype) -> Result<()> {
+pub(crate) fn ends_on_an_element(len: usize, datatype: &Datatype) -> Result<()> {
     if len > 0 && datatype.elements(len).is_none() {
         bail!(Type, "argument datatype: the message's {len} bytes end inside an element, so the sender's type differs");
     }
