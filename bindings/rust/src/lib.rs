@@ -96,4 +96,5 @@ pub mod prelude {
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/one-sided.md")]
 struct Manual;

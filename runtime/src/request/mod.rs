@@ -19,7 +19,7 @@ pub use generalized::Callbacks;
 pub use operation::{Operation, Persistent, Phase};
 pub use status::{Completion, Source, Status};
 pub(crate) use task::block_at;
-pub use task::block_on;
+pub use task::{block_on, block_on_any};
 pub use wait::{Slot, peek_all, peek_any, peek_some, test_all, test_any, test_some, wait_all, wait_any, wait_some};
 
 use crate::comm::{Comm, Context};

@@ -54,6 +54,11 @@ pub fn block_on<R>(comm: &Comm, future: impl Future<Output = R>) -> R {
     block_at(comm, Site::Open("a future of the Rust API"), future)
 }
 
+/// Like [`block_on`], for a future that ends once any of the requests in `list` has.
+pub fn block_on_any<R>(comm: &Comm, list: &dyn Fn() -> Vec<Request>, future: impl Future<Output = R>) -> R {
+    block_at(comm, Site::Requests("MPI_Waitany", list), future)
+}
+
 /// Like [`block_on`], for a future that only the job's ranks can end.
 #[inline(always)]
 pub(crate) fn block_at<R>(comm: &Comm, site: Site, future: impl Future<Output = R>) -> R {

@@ -7,12 +7,12 @@ mod model;
 mod sources;
 mod vendors;
 
+use std::env;
 use std::io::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
-use rmpi_table::{Table, link_sonames, profile_folder, write_output};
+use rmpi_table::{Table, link_sonames, profile_folder, write_header, write_output};
 
 const SONAME: &str = "librmpi_fortran.so.1";
 
@@ -37,8 +37,8 @@ fn main() -> Result<()> {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
         _ => {}
     }
-    update(&profile.join("include/mpif.h"), &sources::header(&table))?;
-    update(&profile.join("include/rmpi_modules.f90"), &sources::modules(&table, &procedures))?;
+    write_header("mpif.h", &sources::header(&table));
+    write_header("rmpi_modules.f90", &sources::modules(&table, &procedures));
 
     // A vendor's soname is an empty library that needs this one and the C one. Empty ones stand in for those too.
     let fortran = out.join(SONAME);
@@ -50,15 +50,6 @@ fn main() -> Result<()> {
         link_sonames(&format!("rmpi_as_{name}"), &[&soname]);
     }
     Ok(())
-}
-
-/// An unchanged file keeps its date, so that programs are not rebuilt.
-fn update(file: &Path, text: &str) -> Result<()> {
-    if fs::read_to_string(file).is_ok_and(|old| old == text) {
-        return Ok(());
-    }
-    fs::create_dir_all(file.parent().unwrap_or(file))?;
-    fs::write(file, text)
 }
 
 fn empty_library(file: &Path, soname: &str, needed: &[&Path]) -> Result<()> {

@@ -187,7 +187,8 @@ impl Request<'_> {
     pub fn wait_any(requests: &[Self]) -> Option<usize> {
         let ended = |request: &Self| request.key.is_none_or(|key| !request.flights.0.borrow()[key].is_pending());
         let first = std::future::poll_fn(|_| requests.iter().position(ended).map_or(Poll::Pending, Poll::Ready));
-        Some(rmpi_runtime::request::block_on(&requests.first()?.comm.raw, first))
+        let list = || requests.iter().filter_map(|it| Some(it.flights.0.borrow()[it.key?].request)).collect();
+        Some(rmpi_runtime::request::block_on_any(&requests.first()?.comm.raw, &list, first))
     }
 
     #[inline(always)]

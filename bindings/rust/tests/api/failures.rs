@@ -64,3 +64,13 @@ fn an_error_in_an_epoch_that_cannot_end(world: &Comm) -> Result<()> {
 fn an_error_in_a_scope_that_cannot_end(world: &Comm) -> Result<()> {
     world.scope(|scope| scope.send_synchronous(&0, 0, 0).and(scope.send(&0, 2, 0)).map(drop))
 }
+
+#[rmpi::test(ranks = 2, timeout = 60)]
+#[should_panic(expected = "deadlock")]
+fn a_wait_for_any_of_what_nobody_sends(world: &Comm) -> Result<()> {
+    let (mut first, mut second) = (0, 0);
+    world.scope(|scope| {
+        rmpi::Request::wait_any(&[scope.recv(&mut first, 0, 0)?, scope.recv(&mut second, 1, 0)?]);
+        Ok(())
+    })
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use rmpi_tests::{built, case, fail, program, rmpirun, succeed};
+use rmpi_tests::{STUB_SSH, built, case, fail, program, rmpirun, succeed};
 
 const PATH: &str = "mca_base_component_path";
 const SOURCE: &str = include_str!("../../../../examples/btl-datagram/datagram.c");
@@ -71,6 +71,12 @@ fn a_transport_in_c_carries_every_kind_of_traffic() {
 }
 
 #[test]
+fn a_deadlock_is_found_over_a_loaded_transport() {
+    let (status, report) = fail(&mut case("hang", "ring", 3, &[(PATH, &DATAGRAM), ("btl", "datagram")]));
+    assert!(status == 35 && report.contains("cycle: 0 -> 1 -> 2"), "{report}");
+}
+
+#[test]
 fn priority_chooses_among_loaded_and_built_in_transports() {
     for (priority, others, route) in
         [("50", "", "sm"), ("90", "", "datagram"), ("50", "^sm", "datagram"), ("5", "^sm", "ofi")]
@@ -85,10 +91,7 @@ fn priority_chooses_among_loaded_and_built_in_transports() {
 fn libfabric_serves_the_peers_that_a_loaded_transport_leaves() {
     let on_hosts = |btl, which: (&str, &str)| {
         let mut job = rmpirun(3);
-        job.env(
-            "RMPI_MCA_plm_ssh_agent",
-            concat!(env!("CARGO_MANIFEST_DIR"), "/../../launcher/tests/launcher/stub-ssh"),
-        );
+        job.env("RMPI_MCA_plm_ssh_agent", STUB_SSH);
         job.args(["-H", "a:2,b:1", "--mca", "btl_ofi_if_include", "lo", "--mca", PATH, &DATAGRAM, "--mca", "btl", btl]);
         job.arg(program(which.0)).arg(which.1);
         job
