@@ -1,7 +1,6 @@
 //! Datatypes as programs hold them: a layout with its recipe, commit state, name and attributes.
 
 mod fortran;
-mod markers;
 pub mod pack;
 mod recipe;
 
@@ -28,7 +27,7 @@ pub struct Type {
     pub name: Name,
 }
 
-crate::object!(Type, "datatype", Type, |id| primitive_of(id).map(Type::named).or_else(|| Type::marker(id)));
+crate::object!(Type, "datatype", Type, |id| primitive_of(id).map(Type::named));
 
 const fn primitive_of(id: u32) -> Option<Primitive> {
     let index = (id as usize).wrapping_sub(1);

@@ -1,29 +1,13 @@
 //! What differs between ABIs.
 
 pub use rmpi_datatype::Datatype as Layout;
+pub use rmpi_fortran_contract::Kind;
 pub use rmpi_runtime::datatype::predefined_layout;
 
 include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 
 /// The id of a handle that is neither null nor valid. No object has it.
 pub const INVALID: u32 = u32::MAX;
-
-/// The types of handle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "each is the C type of that name")]
-pub enum Kind {
-    Comm,
-    Datatype,
-    Errhandler,
-    File,
-    Group,
-    Info,
-    Message,
-    Op,
-    Request,
-    Session,
-    Win,
-}
 
 /// One binary form of MPI. Handles are widened to `usize`, and a status is an array of `F_STATUS_SIZE` `int`s.
 pub trait Abi: Constants + Copy + Send + Sync + 'static {

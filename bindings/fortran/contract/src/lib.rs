@@ -8,6 +8,29 @@ use std::ffi::{CStr, c_char};
 /// The name of the exported [`Support`].
 pub const SYMBOL: &CStr = c"rmpi_fortran_support_1";
 
+/// The types of handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each is the C type of that name")]
+pub enum Kind {
+    Comm,
+    Datatype,
+    Errhandler,
+    File,
+    Group,
+    Info,
+    Message,
+    Op,
+    Request,
+    Session,
+    Win,
+}
+
+impl Kind {
+    /// How each starts the names of C functions, in the order above.
+    pub const PREFIXES: [&str; 11] =
+        ["Comm", "Type", "Errhandler", "File", "Group", "Info", "Message", "Op", "Request", "Session", "Win"];
+}
+
 /// The facts of one ABI, and the services that its C functions do not give.
 #[repr(C)]
 #[derive(Clone, Copy)]

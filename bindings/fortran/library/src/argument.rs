@@ -2,27 +2,7 @@
 
 #![allow(dead_code, reason = "the table of functions decides which are used")]
 
-/// The types of handle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Comm,
-    Datatype,
-    Errhandler,
-    File,
-    Group,
-    Info,
-    Message,
-    Op,
-    Request,
-    Session,
-    Win,
-}
-
-impl Kind {
-    /// How each starts the names of C functions, in the order above.
-    pub const PREFIXES: [&str; 11] =
-        ["Comm", "Type", "Errhandler", "File", "Group", "Info", "Message", "Op", "Request", "Session", "Win"];
-}
+pub use rmpi_fortran_contract::Kind;
 
 /// How one of C's parameters is made from Fortran's, and what comes back.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -57,8 +57,8 @@ pub(crate) fn hindexed_block(large: bool, length: usize, places: Vec<isize>, of:
 
 pub(crate) fn structure(large: bool, lengths: Vec<usize>, places: Vec<isize>, types: Vec<&Arc<Type>>) -> Made {
     let recipe = Recipe::new(Combiner::Struct, large).counts(&[places.len()]).counts(&lengths).bytes(&places);
-    let fields = blocks(&lengths, &places).zip(&types).map(|((length, place), of)| (length, place, &***of));
-    Type::create(Type::structure(fields)?, types.iter().fold(recipe, |recipe, of| recipe.part(of)))
+    let fields = blocks(&lengths, &places).zip(&types).map(|((length, place), of)| (length, place, of.layout()));
+    Type::create(Datatype::structure(fields)?, types.iter().fold(recipe, |recipe, of| recipe.part(of)))
 }
 
 pub(crate) fn resized(large: bool, of: &Type, lb: isize, extent: isize) -> Made {
