@@ -101,6 +101,9 @@ static void callbacks(void) {
     FAILS(MPI_ERR_TYPE, MPI_Send(&rank, 1, (MPI_Datatype)MPI_SUM, 0, 0, WORLD));
     CHECK(failed == WORLD);
     FAILS(MPI_T_ERR_INVALID_NAME, MPI_T_ERR_INVALID_NAME);
+    /* Each vendor's MPIX_ERR_REVOKED. */
+    int revoked = MPI_VERSION == 4 ? 77 : 103;
+    FAILS(revoked, revoked);
 }
 #endif
 

@@ -1,5 +1,7 @@
 //! What differs between ABIs.
 
+use std::ops::Range;
+
 pub use rmpi_datatype::Datatype as Layout;
 pub use rmpi_fortran_contract::Kind;
 pub use rmpi_runtime::datatype::predefined_layout;
@@ -13,6 +15,9 @@ pub const INVALID: u32 = u32::MAX;
 pub trait Abi: Constants + Copy + Send + Sync + 'static {
     /// An integer as wide as an `MPI_Request`.
     type Request: Copy;
+
+    /// The error classes of the vendor's extensions, which programs may ask about.
+    const EXTENSION_CLASSES: Range<i32> = 0..0;
 
     /// The runtime's id for `handle`: 0 for the null handle, and [`INVALID`] if it cannot be a handle.
     fn id(kind: Kind, handle: usize) -> u32;

@@ -45,6 +45,8 @@ struct Mpich;
 impl Abi for Mpich {
     type Request = i32;
 
+    const EXTENSION_CLASSES: std::ops::Range<i32> = 101..108;
+
     #[inline(always)]
     fn id(kind: Kind, handle: usize) -> u32 {
         match (handle as u32).checked_sub(DYNAMIC) {

@@ -95,6 +95,8 @@ struct OpenMpi;
 impl Abi for OpenMpi {
     type Request = usize;
 
+    const EXTENSION_CLASSES: std::ops::Range<i32> = 75..78;
+
     #[inline(always)]
     fn id(kind: Kind, handle: usize) -> u32 {
         if handle & 1 == 1 {

@@ -19,6 +19,9 @@ fn other_class<A: Abi>(code: i32) -> Option<&'static str> {
     if A::TOOL_ERRORS.contains(&code) {
         return Some(super::tools::error_text::<A>(code));
     }
+    if A::EXTENSION_CLASSES.contains(&code) {
+        return Some("an error of an extension that rmpi does not have");
+    }
     (code == A::ERR_LASTCODE).then_some("MPI_ERR_LASTCODE: the last predefined error code")
 }
 
