@@ -1,6 +1,6 @@
 //! Start-up under other launchers: PMI-1 (MPICH's Hydra), PMI-2 and PMIx (Slurm's `srun`, Open MPI's `mpirun`).
 //!
-//! Each protocol only has to be a [`Store`]. On top of that, `exchange` makes fences with votes, and `node` gives the
+//! Each protocol only has to be a `Store`. On top of that, `exchange` makes fences with votes, and `node` gives the
 //! ranks of a node their shared memory. This crate calls the boot framework, the kernel and the system's `libpmix`.
 //! No rank reads a value of every other rank.
 

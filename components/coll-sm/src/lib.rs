@@ -1,6 +1,6 @@
 //! Collectives straight through shared memory, without matching, among ranks of one node.
 //!
-//! A communicator gets an [`area`] once it has made a few calls, so short-lived ones stay cheap. Its calls then run one
+//! A communicator gets an `area` once it has made a few calls, so short-lived ones stay cheap. Its calls then run one
 //! after another, in the order in which they were started. This crate calls frameworks only, and keeps the invariants
 //! of [`rmpi_coll`]. It declines user operations, and whatever a single copy between two buffers does faster.
 

@@ -27,7 +27,7 @@ impl Enum for Mechanism {
     const CHOICES: &'static [(&'static str, Self)] = &[("cma", Self::Cma), ("none", Self::None)];
 }
 
-/// Chooses the [`Mechanism`].
+/// Chooses how a single copy is made.
 pub static SINGLE_COPY: Param<Mechanism> = Param::new(
     "btl_sm_single_copy_mechanism",
     Mechanism::Cma,

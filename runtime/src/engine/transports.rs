@@ -183,9 +183,11 @@ impl Btl for Transports {
     #[inline]
     fn needs_poll(&self) -> bool {
         self.uses_kernel
-            && (self.ofi.as_ref().is_some_and(|ofi| ofi.needs_poll())
-                || self.loaded.as_ref().is_some_and(|loaded| loaded.needs_poll())
-                || self.sockets.as_ref().is_some_and(|sockets| sockets.needs_poll()))
+            && out_of_line(|| {
+                self.ofi.as_ref().is_some_and(|ofi| ofi.needs_poll())
+                    || self.loaded.as_ref().is_some_and(|loaded| loaded.needs_poll())
+                    || self.sockets.as_ref().is_some_and(|sockets| sockets.needs_poll())
+            })
     }
 
     fn prepare_sleep(&mut self) -> Result<Wake> {

@@ -1,6 +1,6 @@
 //! Windows and one-sided communication.
 //!
-//! Each rank picks a [`Route`] to each target when the window is made. Whatever the route, locks and atomicity rest on
+//! Each rank picks a `Route` to each target when the window is made. Whatever the route, locks and atomicity rest on
 //! the target's one set of words, so origins on and off its node can mix.
 
 mod access;
