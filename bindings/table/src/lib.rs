@@ -94,8 +94,11 @@ pub fn write_output(name: &str, text: &str) {
     fs::write(folder.join(name), text).expect("the output folder is writable");
 }
 
+/// The tables, seen from the folder of the package whose build script or test runs. Cargo would keep an absolute path
+/// after the checkout has moved.
 fn data() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("data")
+    let mut places = (0..=3).map(|depth| Path::new(&"../".repeat(depth)).join("bindings/table/data"));
+    places.find(|place| place.is_dir()).expect("cargo runs this in a package of the workspace")
 }
 
 /// An entry is a line with the indented lines after it. Lines that start with `#` are comments.
