@@ -76,7 +76,8 @@ impl Receipt {
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        lock(&OPEN).get_mut(&self.0).into_iter().for_each(|count| *count -= 1);
+        // A report at the end of an earlier session may have taken the count.
+        lock(&OPEN).get_mut(&self.0).into_iter().for_each(|count| *count = count.saturating_sub(1));
     }
 }
 

@@ -10,7 +10,7 @@ const HOSTS: &str = "-H a:8,b:8,c:8 --map-by node --mca btl_ofi_if_include lo";
 
 /// The place of the line whose comment is `word`.
 fn at(word: &str) -> String {
-    let line = SOURCE.lines().position(|line| line.ends_with(&format!("/* {word} */"))).expect(word);
+    let line = SOURCE.lines().position(|line| line.contains(&format!("/* {word} */"))).expect(word);
     format!("at c/checking.c:{}", line + 1)
 }
 
@@ -67,9 +67,13 @@ fn a_message_is_compared_with_its_receive_in_every_abi() {
     ];
     finds(HOSTS, "types", 2, 0, &parts);
     finds("--mca mpi_check_fatal 1", "types", 2, 36, &parts[..2]);
+    // The lines of a function that the linker drops cover the addresses of the others.
+    let dropped = built("test-checking-dropped.c");
+    std::fs::write(&dropped, format!("void dropped(volatile int *to) {{\n{}}}\n", "++*to;\n".repeat(2000))).unwrap();
     for abi in ["mpich", "openmpi"] {
         let program = built(&format!("test-checking-{abi}"));
-        let flags = ["--abi", abi, "-g", "-pthread", "c/checking.c", "-o"];
+        let flags =
+            ["--abi", abi, "-g", "-pthread", "-Wl,--gc-sections", "c/checking.c", dropped.to_str().unwrap(), "-o"];
         succeed(Command::new(built("rmpicc")).args(flags).arg(&program).current_dir(FOLDER));
         tells(job("", 2).arg(program).arg("types"), 0, &parts);
     }
@@ -112,7 +116,7 @@ fn buffers_that_overlap_or_change_are_found() {
         &format!("MPI_Allreduce {} sends from 0x", at("aliased")),
         "3 errors and 0 warnings",
     ];
-    finds("", "buffers", 1, 0, &parts);
+    finds("", "buffers", 3, 0, &parts);
 }
 
 #[test]
