@@ -94,6 +94,7 @@ fn role(function: &Function, chapter: &str) -> String {
     let makes_object = function.parameters.iter().any(|it| it.mode == Mode::Out && is(it, &["Comm", "File", "Win"]));
     let manner = match function.leading.as_deref() {
         _ if chapter == "buffered" => "Buffered",
+        _ if name.to_lowercase().trim_start_matches('i').starts_with("rsend") => "Ready",
         Some("Mode::Synchronous") => "Synchronous",
         _ => "Standard",
     };

@@ -240,7 +240,7 @@ fn start_real(comm: &Comm, transfer: &Transfer, copy: Option<&Spare>) -> Result<
         }
         (Some(incoming), ..) => comm.isendrecv((buffer, *to, *tag), incoming),
         (_, Some(copy), _) => comm.isend(copy.0.buffer(), *to, *tag, Mode::Synchronous),
-        (.., Manner::Standard) => comm.isend(buffer, *to, *tag, Mode::Standard),
+        (.., Manner::Standard | Manner::Ready) => comm.isend(buffer, *to, *tag, Mode::Standard),
         (.., Manner::Synchronous) => comm.isend(buffer, *to, *tag, Mode::Synchronous),
         (.., Manner::Buffered) => comm.bsend(buffer, *to, *tag).map(|()| Request::COMPLETE),
     }

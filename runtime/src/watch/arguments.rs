@@ -21,6 +21,8 @@ pub struct Data {
 pub enum Manner {
     /// As soon as the buffer may be reused.
     Standard,
+    /// Likewise; the program promises that the receive is posted.
+    Ready,
     /// Not before a receive has matched it.
     Synchronous,
     /// At once, by way of the attached buffer.
