@@ -89,7 +89,9 @@ fn role(function: &Function, chapter: &str) -> String {
         () if has("request") => "Form::Nonblocking",
         () => "Form::Blocking",
     };
-    let is = |parameter: &Parameter, kinds: &[&str]| matches!(parameter.kind.shape(), Shape::Handle(kind) if kinds.contains(&kind));
+    fn is(parameter: &Parameter, kinds: &[&str]) -> bool {
+        matches!(parameter.kind.shape(), Shape::Handle(kind) if kinds.contains(&kind))
+    }
     let takes_comm = function.parameters.iter().any(|it| it.mode.is_input() && is(it, &["Comm"]));
     let makes_object = function.parameters.iter().any(|it| it.mode == Mode::Out && is(it, &["Comm", "File", "Win"]));
     let manner = match function.leading.as_deref() {

@@ -51,7 +51,7 @@ pub struct Question {
     pub ruling: Option<Ruling>,
 }
 
-/// How a deadlock ends in which some [`Picture::lingers`]. All suspects have answered the first before the second comes.
+/// How a deadlock ends in which some [`Picture::lingers`]. All suspects answer the first before the second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ruling {
     /// This rank reports its send.

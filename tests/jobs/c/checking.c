@@ -172,7 +172,8 @@ static void stale(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     STALE(MPI_Comm, MPI_ERR_COMM, MPI_Comm_dup(WORLD, &handle), MPI_Comm_free(&handle), MPI_Barrier(copy));
-    STALE(MPI_Group, MPI_ERR_GROUP, MPI_Comm_group(WORLD, &handle), MPI_Group_free(&handle), MPI_Group_size(copy, ints));
+    STALE(MPI_Group, MPI_ERR_GROUP, MPI_Comm_group(WORLD, &handle), MPI_Group_free(&handle),
+          MPI_Group_size(copy, ints));
     STALE(MPI_Info, MPI_ERR_INFO, MPI_Info_create(&handle), MPI_Info_free(&handle), MPI_Info_set(copy, "a", "b"));
     STALE(MPI_Datatype, MPI_ERR_TYPE, MPI_Type_dup(MPI_INT, &handle), MPI_Type_free(&handle),
           MPI_Send(ints, 1, copy, 0, 0, WORLD));

@@ -101,7 +101,7 @@ const fn places(mut given: &[(Argument, u8)]) -> Places {
     places
 }
 
-/// Makes a call of `function`, or of its `_c` form if `large`, whose arguments are `words`. `entry` does the call itself.
+/// Makes a call of `function`, or of its `_c` form if `large`, whose arguments are `words`. `entry` runs it.
 ///
 /// # Safety
 /// The words are the program's arguments, each widened, and keep the contract of the function.
