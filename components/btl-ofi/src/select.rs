@@ -131,7 +131,15 @@ impl<'a> Choice<'a> {
             self.sort(&mut offers);
             for (index, offer) in offers.iter().enumerate() {
                 match open(offer.try_clone()?, &self.spares(offer, &offers[index + 1..])) {
-                    Ok(opened) => return Ok(opened),
+                    Ok(opened) => {
+                        let speaks = self.lane == 0 && self.job.local_index(self.job.me) == Some(0);
+                        if let Some(better) = tried.iter().find(|line| speaks && line.contains("ulimit")) {
+                            let host = rmpi_boot::host_name();
+                            let line = format!("rmpi: a limit makes {host} use {offer} in place of {better}\n");
+                            eprint!("{line}");
+                        }
+                        return Ok(opened);
+                    }
                     Err(cause) => tried.push(format!("{offer}: {cause}")),
                 }
             }

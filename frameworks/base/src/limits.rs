@@ -16,6 +16,13 @@ pub fn on_memory() -> String {
     [(libc::RLIMIT_AS, 'v'), (libc::RLIMIT_DATA, 'd')].into_iter().filter_map(clause).collect()
 }
 
+/// A clause for the limit on locked pages, if it is set.
+pub fn on_locking() -> String {
+    limit(libc::RLIMIT_MEMLOCK)
+        .map(|bytes| format!("; `ulimit -l` allows {} KiB to be locked", bytes >> 10))
+        .unwrap_or_default()
+}
+
 /// A clause to add to `message`, or nothing. The loader and libfabric give the kernel's refusals only as text.
 pub(crate) fn behind(class: Class, message: &str) -> String {
     const OF_MEMORY: [&str; 3] =

@@ -1,4 +1,4 @@
-use rmpi_boot::hang::{Goal, Transfer, Wait};
+use rmpi_boot::hang::{Goal, Message, Transfer, Wait};
 
 use super::*;
 
@@ -97,6 +97,36 @@ fn a_knot_is_what_no_free_rank_can_reach() {
     }
     let pipeline = (1..100_000).map(|rank| (rank, receives(rank - 1, 0))).collect();
     assert_eq!(knot::find(&pipeline), None);
+}
+
+#[test]
+fn any_signs_in_any_order_give_a_short_report_or_nothing() {
+    let (mut random, mut reports) = (fastrand::Rng::with_seed(2), 0);
+    for _ in 0..1000 {
+        let (mut inquest, mut now) = (Inquest { size: 3, ..Inquest::default() }, Instant::now());
+        for _ in 0..60 {
+            let mut picture = if random.bool() { finalizes() } else { receives(random.u32(..5), random.u32(..)) };
+            let (start, end) = (random.u32(..5), random.u32(..5));
+            picture.waits[0].needs.iter_mut().for_each(|needs| needs.push(start..end));
+            picture.held = Some(Message { from: random.u32(..), tag: 0, context: 0 });
+            picture.waits.truncate(random.usize(..8));
+            let sign = match random.u8(..12) {
+                0 => Sign::Said(Notice::Stuck(picture)),
+                1 => Sign::Silent(Silence::Stopped),
+                2 if random.bool() => Sign::Ended(0),
+                _ => Sign::Said(Notice::Answer(inquest.round - random.u32(..8).min(inquest.round) / 7, picture)),
+            };
+            now += GATHER;
+            inquest.hear(random.u32(..3), sign, now);
+            if let Some(Action::Tell(report) | Action::Fail(Failure { cause: report, .. })) =
+                inquest.step(random.u8(..30) == 0, now)
+            {
+                assert!((2..12).contains(&report.lines().count()), "{report}");
+                reports += 1;
+            }
+        }
+    }
+    assert!(reports > 1000);
 }
 
 #[test]

@@ -281,6 +281,9 @@ impl Supervisor<'_> {
     fn judge(&mut self, rank: u32, status: WaitStatus) -> Result<(), Failure> {
         let member = self.server.retire(rank)?;
         if let Some(signal) = status.terminating_signal() {
+            // A rank's sockets close before its death is told, so a peer's complaint may have come first.
+            let is_cause = signal != libc::SIGTERM && self.phase < Phase::Killing;
+            self.failure.take_if(|first| is_cause && first.cause.contains("the connection to rank"));
             return Err(Failure::of_rank(
                 rank,
                 128 + signal as u8,

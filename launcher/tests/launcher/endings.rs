@@ -32,6 +32,13 @@ fn signals_and_aborts_never_give_0() {
 }
 
 #[test]
+fn a_death_outranks_a_peers_complaint_that_comes_first() {
+    let dies = "trap 'kill -KILL $$' TERM; rank init finalize; while :; do sleep 100 & wait; done";
+    let script = format!("if [ $R = 1 ]; then {dies}; else rank init finalize complain; fi 2>&-");
+    job("-n 2", &script).run().says(137, &["rank 1", "signal 9"]);
+}
+
+#[test]
 fn a_rank_that_leaves_early_is_named() {
     let leaving = |script| job("-n 3", &format!("if [ $R = 2 ]; then {script}; else rank init finalize; fi")).run();
     leaving("true").says(1, &["rank 2", "without calling MPI_Init", "waits for it"]);

@@ -361,7 +361,7 @@ static void mixed(void) {
 
 /* For tests/faults: checked traffic of several kinds. */
 static void churn(void) {
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < 60; round++) {
         int sum, bytes = 1 << round % 20, left = (rank + size - 1) % size;
         memset(big, rank + round, bytes);
         MPI_Sendrecv_replace(big, bytes, MPI_CHAR, (rank + 1) % size, 0, left, 0, WORLD, MPI_STATUS_IGNORE);

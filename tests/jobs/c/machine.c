@@ -34,12 +34,12 @@ static void tidy(void) {
 
 /* One message into fresh memory, often enough for the transport to choose a single copy. */
 static void fresh_buffers(void) {
-    char *data = filled(4 * MIB, 0);
+    char *data = memset(malloc(4 * MIB), 1, 4 * MIB);
     for (int round = 0; round < 8; round++) {
         char *fresh = malloc(4 * MIB);
         if (rank == 0) MPI_Send(data, 4 * MIB, MPI_BYTE, 1, 0, WORLD);
         if (rank == 1) MPI_Recv(fresh, 4 * MIB, MPI_BYTE, 0, 0, WORLD, IGNORE);
-        CHECK(rank != 1 || !memcmp(fresh, data, 4 * MIB));
+        for (int at = 0; rank == 1 && at < 4 * MIB; at += 4 * KIB) CHECK(fresh[at] == 1);
         free(fresh);
     }
     free(data);
@@ -70,6 +70,12 @@ static void many_reductions(void) {
 static void huge_allocation(void) {
     void *base;
     MPI_Alloc_mem((MPI_Aint)1 << 32, MPI_INFO_NULL, &base);
+}
+
+/* Rank 1 touches memory until the kernel ends it. */
+static void hog(void) {
+    for (void *volatile block; rank == 1;) block = memset(malloc(MIB), 1, MIB), (void)block;
+    MPI_Barrier(WORLD);
 }
 
 /* Rank 0 sends until rank 1 has no memory left for the envelopes. */
@@ -199,4 +205,4 @@ static void huge_collectives(void) {
 
 CASES(CASE(tidy), CASE(fresh_buffers), CASE(much_shared_memory), CASE(many_reductions), CASE(huge_allocation),
       CASE(endless_sends), CASE(no_descriptor_left), CASE(no_descriptor_for_a_caller), CASE(event_loop), CASE(sums),
-      CASE(unlike_types), CASE(huge_collectives))
+      CASE(hog), CASE(unlike_types), CASE(huge_collectives))

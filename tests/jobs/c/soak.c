@@ -2,8 +2,10 @@
  * All ranks draw the same numbers, so each knows what the others do. After each epoch every rank prints what it holds. */
 #include "check.h"
 #include <dirent.h>
+#include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 
 #define THREADS 3
@@ -285,6 +287,20 @@ static void *rounds(void *team) {
     return NULL;
 }
 
+/* Counts the blocks in use. A few large buffers that the library keeps would hide a slow leak among the bytes. */
+static _Atomic long blocks;
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t), *__libc_memalign(size_t, size_t);
+void __libc_free(void *);
+
+static void *counted(void *block) { return atomic_fetch_add(&blocks, block != NULL), block; }
+void *malloc(size_t bytes) { return counted(__libc_malloc(bytes)); }
+void *calloc(size_t count, size_t bytes) { return counted(__libc_calloc(count, bytes)); }
+void *realloc(void *block, size_t bytes) { return atomic_fetch_sub(&blocks, block != NULL), counted(__libc_realloc(block, bytes)); }
+void *memalign(size_t alignment, size_t bytes) { return counted(__libc_memalign(alignment, bytes)); }
+void *aligned_alloc(size_t alignment, size_t bytes) { return memalign(alignment, bytes); }
+int posix_memalign(void **block, size_t alignment, size_t bytes) { return (*block = memalign(alignment, bytes)) ? 0 : ENOMEM; }
+void free(void *block) { atomic_fetch_sub(&blocks, block != NULL), __libc_free(block); }
+
 static long entries(const char *folder) {
     long count = 0;
     DIR *list = opendir(folder);
@@ -301,8 +317,8 @@ static void report(double seconds) {
     CHECK(fscanf(pages, "%*d %ld", &resident) == 1);
     for (int c; (c = getc(maps)) != EOF;) mappings += c == '\n';
     fclose(pages), fclose(maps);
-    printf("%d %.1f %ld %zu %ld %ld %ld\n", rank, seconds, resident * getpagesize() / 1024, (heap.uordblks + heap.hblkhd) / 1024,
-           mappings, entries("/proc/self/fd"), entries("/proc/self/task"));
+    printf("%d %.1f %ld %zu %ld %ld %ld %ld\n", rank, seconds, resident * getpagesize() / 1024, (heap.uordblks + heap.hblkhd) / 1024,
+           (long)blocks, mappings, entries("/proc/self/fd"), entries("/proc/self/task"));
     fflush(stdout);
 }
 

@@ -82,7 +82,9 @@ fn check(api: &Api, function: &str, status: isize) -> Result<()> {
 
 fn explain(api: &Api, code: i32) -> String {
     // SAFETY: `fi_strerror` takes any number and returns a string.
-    unsafe { text((api.strerror)(code)) }
+    let words = unsafe { text((api.strerror)(code)) };
+    // An RDMA provider locks its queues and buffers, even while it sends.
+    if code == libc::ENOMEM { words + &rmpi_base::limits::on_locking() } else { words }
 }
 
 /// # Safety

@@ -80,3 +80,17 @@ fn nothing_is_lost_silently() {
     assert!(error.class() == Class::Conversion && error.to_string().contains("2147483648"));
     assert_eq!(basic(Int).pack_external32(&buffer(&mut [0; 4]), &mut [0; 3]).unwrap_err().class(), Class::Truncate);
 }
+
+#[test]
+fn any_bytes_decode_to_whole_elements_that_survive_a_round_trip() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let with_data = Primitive::ALL.iter().filter(|primitive| primitive.size() > 0);
+    for &primitive in with_data.flat_map(|primitive| [primitive; 200]) {
+        let (datatype, count) = (basic(primitive), random.usize(..5));
+        let noise = Vec::from_iter((0..random.usize(..150)).map(|_| [0, 0x7f, 0xff, random.u8(..)][random.usize(..4)]));
+        let (native, whole) = (decode(datatype, &noise, count), count.min(noise.len() / datatype.external32_size()));
+        assert_eq!(native.len() / datatype.size(), whole, "{primitive:?}");
+        let native = &native[..whole * datatype.size()];
+        assert_eq!(decode(datatype, &encode(datatype, native).unwrap(), whole), native, "{primitive:?}");
+    }
+}

@@ -160,6 +160,12 @@ fn a_running_job_reports_on_demand() {
         succeed(Command::new("sh").args(["-c", "kill $0", &launcher.id().to_string()]));
         assert_eq!(launcher.wait().unwrap().code(), Some(143));
     });
+    let mut launcher = job(SM, "ring", 2).args([":", "sleep", "100"]).stderr(Stdio::null()).spawn().unwrap();
+    let mut ask = Command::new(built("rmpirun"));
+    ask.args(["--status", &launcher.id().to_string()]);
+    while launcher.try_wait().unwrap().is_none() && !ask.output().unwrap().status.success() {}
+    await_status(launcher.id(), &["ranks 0-1: in MPI_Init, MPI_Session_init or", "rank 2: not in MPI yet"]);
+    launcher.kill().and_then(|()| launcher.wait()).unwrap();
     ends(Command::new(built("rmpirun")).args(["--status", &std::process::id().to_string()]), 2, &["not an rmpirun"]);
     ends(Command::new(built("rmpirun")).args(["--status", "soon"]), 2, &["process id"]);
     let script = r#"! "$0" --status 2>&1 && { "$0" -n 1 sleep 100 & until "$0" --status; do :; done; kill $!; wait; }"#;
