@@ -219,9 +219,13 @@ impl Btl for Sm {
 
     unsafe fn expose(&mut self, peer: Peer, base: *mut u8, len: usize, access: Direction) -> Option<Region> {
         self.pulse.beat();
+        let (position, is_private) = (self.position(peer), self.node.locate(base, len).is_none());
         let address = match access {
+            Direction::Read if len <= route::NEAR_RING && is_private && self.reach.is_near(position) => {
+                self.reach.name(base, len)
+            }
             // SAFETY: the caller's promise.
-            Direction::Read => unsafe { self.reach.offer(base, len, &[self.position(peer)]) },
+            Direction::Read => unsafe { self.reach.offer(base, len, &[position]) },
             Direction::Write => self.reach.name(base, len),
         };
         Some(Region { key: Key(address?.words()), handle: 0 })

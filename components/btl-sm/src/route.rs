@@ -11,6 +11,9 @@ use rmpi_shm::{Address, Distance, Node, Reach};
 /// Below this length, a second copier saves less than asking for it costs.
 const SPLIT_FROM: usize = 128 << 10;
 
+/// Under one cache, the ring carries this much faster than the kernel copies it, even from huge pages.
+pub(crate) const NEAR_RING: usize = 256 << 10;
+
 /// Whether one copy would beat the ring. Two copies cannot overlap on one core.
 pub(crate) fn is_single_copy(node: &Node, other: usize, source: Address) -> bool {
     source.quick || node.distance(other) == Distance::OneCore

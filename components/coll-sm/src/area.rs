@@ -89,6 +89,7 @@ pub(crate) struct Area {
     base: *mut u8,
     pub me: usize,
     pub ranks: usize,
+    other_ranks: Vec<usize>,
     pub spins: bool,
     /// Another rank has posted a step with a different length.
     disagreement: bool,
@@ -119,6 +120,7 @@ impl Area {
             base: lease.base(),
             me,
             ranks: positions.len(),
+            other_ranks: (0..positions.len()).filter(|&rank| rank != me).collect(),
             spins: false,
             disagreement: false,
             tree,
@@ -297,10 +299,27 @@ impl Area {
 
     /// Waits until all other ranks have posted.
     #[inline]
-    pub async fn all_posted(&mut self, step: Step) {
-        for rank in self.others() {
-            self.posted(step, rank).await;
-        }
+    pub fn all_posted(&mut self, step: Step) -> impl Future<Output = ()> {
+        self.posted_by(step, |area| &area.other_ranks)
+    }
+
+    /// Waits until all of `ranks` have posted. Their flags are read side by side, so that the lines travel together.
+    #[inline]
+    pub fn posted_by(&mut self, step: Step, ranks: impl Fn(&Self) -> &[usize]) -> impl Future<Output = ()> {
+        let mut spins = if self.spins { SPINS } else { 0 };
+        poll_fn(move |_| {
+            loop {
+                let marks = ranks(self).iter().map(|&rank| self.word(step.flag_of(rank)).load(Acquire));
+                let (least, differ) = marks
+                    .fold((u64::MAX, false), |(least, differ), mark| (least.min(mark), differ | (mark != step.mark())));
+                if least >= step.number * MARKS {
+                    self.disagreement |= differ;
+                    return Poll::Ready(());
+                }
+                let Some(left) = spins.checked_sub(1) else { return Poll::Pending };
+                spins = left;
+            }
+        })
     }
 
     /// Notes that every rank has finished all steps before `step`, which saves looking.

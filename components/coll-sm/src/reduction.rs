@@ -79,16 +79,12 @@ pub(crate) async fn barrier(area: &mut Area) {
 }
 
 /// Waits until the children have posted.
-async fn gathered(area: &mut Area, step: Step) {
-    for at in 0..area.tree.children.len() {
-        area.posted(step, area.tree.children[at]).await;
-    }
+fn gathered(area: &mut Area, step: Step) -> impl Future<Output = ()> {
+    area.posted_by(step, |area| &area.tree.children)
 }
 
-async fn top_posted(area: &mut Area, step: Step) {
-    for at in 0..area.tree.top.len() {
-        area.posted(step, area.tree.top[at]).await;
-    }
+fn top_posted(area: &mut Area, step: Step) -> impl Future<Output = ()> {
+    area.posted_by(step, |area| &area.tree.top)
 }
 
 /// Hands what the top of the tree holds down to all ranks, after everyone has come `up`.

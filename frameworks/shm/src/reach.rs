@@ -183,13 +183,11 @@ impl Reach {
     pub unsafe fn offer(&mut self, base: *const u8, len: usize, readers: &[usize]) -> Option<Address> {
         let address = self.name(base, len)?;
         let me = self.node.index();
-        let mut others = readers.iter().copied().filter(|&reader| reader != me);
-        if !others.clone().take(1).all(|reader| self.allowed(reader, address)) {
+        if readers.iter().find(|&&reader| reader != me).is_some_and(|&reader| !self.allowed(reader, address)) {
             return Some(address);
         }
         // SAFETY: the caller's promise.
-        let harmless = others.all(|reader| self.is_near(reader)) || unsafe { self.fingerprints.is_steady(base, len) };
-        let quick = if harmless {
+        let quick = if unsafe { self.fingerprints.is_steady(base, len) } {
             self.is_cheap(base, len)
         } else {
             len >= UNCACHED_FROM && self.weigh(base, len, UNCACHED_DISCOUNT)
@@ -197,7 +195,8 @@ impl Reach {
         Some(Address { quick, ..address })
     }
 
-    fn is_near(&mut self, rank: usize) -> bool {
+    /// Whether `rank` shares this one's last-level cache.
+    pub fn is_near(&mut self, rank: usize) -> bool {
         match self.node.distance(rank) {
             Distance::Unknown => self.gauges[rank].is_near(&self.node.desk(rank).pulse),
             distance => distance != Distance::Far,

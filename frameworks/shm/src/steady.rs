@@ -1,7 +1,7 @@
-//! Tells which buffers a distant core can read without slowing their owner.
+//! Tells which buffers another core can read without slowing their owner.
 //!
 //! Reading a buffer that was just written takes its lines out of the owner's cache. When the owner next writes it, each
-//! line must be won back from the other die, which costs several times what a single copy saves. That does not happen
+//! line must be won back from the other core, which costs more than a single copy saves. That does not happen
 //! to a buffer that is not being rewritten. The verdict guides speed alone.
 
 use std::collections::BTreeMap;

@@ -17,8 +17,10 @@ const SPIN_FOR: Duration = Duration::from_micros(30);
 const YIELD_FOR: Duration = Duration::from_millis(1);
 /// A yield that takes this long gave the core to a process that keeps it. Sleepers get theirs back sooner.
 const SLOW_YIELD: Duration = Duration::from_micros(900);
-/// How many waits then sleep without yielding first.
-const YIELDLESS_WAITS: u32 = 256;
+/// The most waits that then sleep without yielding first.
+const MOST_YIELDLESS: u32 = 512;
+/// The suspicion that is worth one such wait.
+const SUSPICION_PER_WAIT: u32 = 32;
 /// Long enough for another core's stores to land: see [`rmpi_shm::Doorbell`].
 const GRACE: Duration = Duration::from_micros(2);
 pub(super) const FIRST_SLEEP: Duration = Duration::from_micros(500);
@@ -26,6 +28,20 @@ pub(super) const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 pub(super) const LONGEST_BLIND_SLEEP: Duration = Duration::from_millis(4);
 
 static YIELDLESS: AtomicU32 = AtomicU32::new(0);
+static SUSPICION: AtomicU32 = AtomicU32::new(0);
+
+/// One slow yield may be due to a rank that computes, and sleeping costs ten times as much as yielding. So slow yields
+/// double the number of waits that sleep at once, and some twenty quick ones halve it.
+fn judge_yield(time: Duration) {
+    let suspicion = SUSPICION.load(Relaxed);
+    if time > SLOW_YIELD {
+        let suspicion = (2 * suspicion + SUSPICION_PER_WAIT / 2).min(MOST_YIELDLESS * SUSPICION_PER_WAIT);
+        SUSPICION.store(suspicion, Relaxed);
+        YIELDLESS.store(suspicion / SUSPICION_PER_WAIT, Relaxed);
+    } else if suspicion >= SUSPICION_PER_WAIT {
+        SUSPICION.store(suspicion - suspicion / SUSPICION_PER_WAIT, Relaxed);
+    }
+}
 
 /// One wait's progress towards sleep. The caller checks its condition between any two steps.
 pub(crate) struct Idle {
@@ -86,9 +102,7 @@ impl Idle {
             std::hint::spin_loop();
         } else if waited < YIELD_FOR && rest.yields {
             std::thread::yield_now();
-            if now.elapsed() > SLOW_YIELD {
-                YIELDLESS.store(YIELDLESS_WAITS, Relaxed);
-            }
+            judge_yield(now.elapsed());
         } else {
             let (ticket, announced) = *rest.announced.get_or_insert_with(|| (lane.doorbell.announce(), now));
             if now - announced >= GRACE {
