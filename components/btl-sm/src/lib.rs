@@ -56,6 +56,8 @@ pub struct Sm {
     positions: Vec<u32>,
     first: Peer,
     polls: u32,
+    /// Counts the flushes, each of which ends a burst.
+    flushes: u32,
     open: Vec<usize>,
     /// The ports that may have a batch.
     holding: Vec<usize>,
@@ -90,6 +92,7 @@ impl Sm {
             positions,
             first,
             polls: 0,
+            flushes: 0,
             open: Vec::new(),
             holding: Vec::new(),
             // Ranks that take turns on a core pass no lines between caches.
@@ -180,9 +183,9 @@ impl Btl for Sm {
 
     #[inline(always)]
     fn send(&mut self, to: Peer, header: Header, body: impl Body, _: Urgency) -> Result<Post> {
-        let (position, polls, batch_below) = (self.position(to), self.polls, self.batch_below);
+        let (position, flushes, batch_below) = (self.position(to), self.flushes, self.batch_below);
         let port = self.port(position)?;
-        let post = port.send(header, body, polls, batch_below);
+        let post = port.send(header, body, flushes, batch_below);
         if post == Post::Held && !std::mem::replace(&mut port.listed, true) {
             self.holding.push(position);
         }
@@ -191,6 +194,7 @@ impl Btl for Sm {
 
     #[inline]
     fn flush(&mut self) -> Result<()> {
+        self.flushes = self.flushes.wrapping_add(1);
         if !self.holding.is_empty() {
             self.flush_batches();
         }

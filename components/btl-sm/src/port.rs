@@ -28,7 +28,7 @@ pub(crate) struct Port {
     /// This rank's word and bit in the peer's inbox, which the layout keeps mapped.
     inbox: *const AtomicU64,
     bit: u64,
-    /// How many frames have been sent since the poll with this number.
+    /// How many frames have been sent since the flush with this number.
     burst: (u32, u32),
     /// Whether a frame has come since the last sweep.
     pub busy: bool,
@@ -58,11 +58,11 @@ impl Port {
         Self { channel, peer, doorbell, inbox, bit, burst: (0, 0), busy: false, listed: false }
     }
 
-    /// Sends a frame, after the poll with the number `polls`. Bodies shorter than `batch_below` may be gathered.
+    /// Sends a frame, after the flush with the number `flushes`. Bodies shorter than `batch_below` may be gathered.
     #[inline(always)]
-    pub fn send(&mut self, header: Header, body: impl Body, polls: u32, batch_below: usize) -> Post {
-        let earlier = if self.burst.1 == polls { self.burst.0 } else { 0 };
-        self.burst = (earlier.wrapping_add(1), polls);
+    pub fn send(&mut self, header: Header, body: impl Body, flushes: u32, batch_below: usize) -> Post {
+        let earlier = if self.burst.1 == flushes { self.burst.0 } else { 0 };
+        self.burst = (earlier.wrapping_add(1), flushes);
         let post = if earlier >= BURST && body.size() < batch_below {
             let full = self.channel.batched() >= FULL_BATCH || !self.channel.can_append(body.size());
             let due = full || earlier.is_multiple_of(BATCH_FRAMES);

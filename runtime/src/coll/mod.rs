@@ -113,6 +113,8 @@ impl Comm {
         let fits = check::call(self, call)?;
         let tag = next_tag(&self.coll.blocking.calls, 0);
         if self.is_for_pair(&self.coll.blocking.shared, call) {
+            // Its wait may never poll, and a peer may need what is held back before it joins.
+            self.lane.flush();
             let run = self.coll.blocking.shared.run_in_pair(call, !self.lane.polite);
             return block_at(self, Site::Collective(self, call), run).and(fits);
         }

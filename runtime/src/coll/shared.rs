@@ -33,6 +33,7 @@ impl Module for SharedMemory<'_> {
             None if suits(call, peers.size()) => {
                 let plain = is_first && peers.size() == 2 && !tuned.has_overrides() && comm.coll.forced.get().is_none();
                 comm.coll.plain_pair.store(plain, Relaxed);
+                comm.lane.flush();
                 let peer = |rank: usize| comm.group().peer(Rank(rank as u32));
                 shared.turn().await.offer(config, peers, peer, call, form == Form::Blocking).await
             }

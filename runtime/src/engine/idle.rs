@@ -156,13 +156,17 @@ pub(crate) fn wait_at<R>(lane: &'static Lane, site: Site, mut ready: impl FnMut(
 /// One round of progress for a call that must not block, such as a test or a probe.
 #[inline]
 pub(crate) fn poll_once(lane: &'static Lane) {
+    if !lane.poll() && (lane.polite || Lane::at(1).is_some()) {
+        give_turns(lane);
+    }
+}
+
+#[inline(never)]
+fn give_turns(lane: &'static Lane) {
     /// Fruitless calls between two turns for the other lanes and the other processes.
     const PATIENCE: u32 = 64;
     thread_local!(static FRUITLESS: std::cell::RefCell<(u32, Onlooker)> = std::cell::RefCell::default());
 
-    if lane.poll() || !(lane.polite || Lane::at(1).is_some()) {
-        return;
-    }
     // Tasks may call back into this function, so the cell is not borrowed while they run.
     let (calls, mut onlooker) = FRUITLESS.take();
     if calls.is_multiple_of(PATIENCE) {

@@ -202,8 +202,9 @@ impl Request {
     }
 
     /// Makes one round of progress on behalf of the request.
+    #[inline]
     pub fn poll(self) -> Result<()> {
-        poll_once(self.lane()?);
+        poll_once(self.transfer().map_or_else(|| self.lane(), |(lane, _)| Ok(lane))?);
         Ok(())
     }
 

@@ -169,7 +169,7 @@ fn current(slot: &impl Slot) -> Option<Request> {
 }
 
 /// The first request to watch, and its position.
-#[inline]
+#[inline(always)]
 fn first_request(slots: &[impl Slot]) -> Option<(usize, Request)> {
     // A whole group is tested without a branch, which vectorises.
     let groups = slots.as_chunks::<16>().0.iter();
@@ -178,6 +178,7 @@ fn first_request(slots: &[impl Slot]) -> Option<(usize, Request)> {
 }
 
 /// How many of the first `slots` hold nothing to watch, or a pending send or receive of `lane`. It takes the lock once.
+#[inline]
 fn pending_run(lane: &Lane, slots: &[impl Slot]) -> usize {
     let (first, pml) = (Request::of_transfer(lane, RequestId(0)).id(), lane.lock());
     // The ids of all other requests fall outside the pml's range.
@@ -196,18 +197,24 @@ fn harvest(slots: &mut [impl Slot], most: usize, done: &mut impl FnMut(usize, Co
     Ok(pass)
 }
 
-/// Makes a round of progress for the first request to watch, and returns its position.
-fn poll_for_first(slots: &[impl Slot]) -> Result<usize> {
-    first_request(slots).map_or(Ok(slots.len()), |(at, request)| request.poll().map(|()| at))
-}
-
+#[inline]
 fn test_up_to(slots: &mut [impl Slot], most: usize, mut done: impl FnMut(usize, Completion)) -> Result<Option<usize>> {
-    let first = poll_for_first(slots)?;
-    Ok(harvest(&mut slots[first..], most, &mut |at, completion| done(first + at, completion))?.count())
+    let Some((first, request)) = first_request(slots) else { return Ok(None) };
+    request.poll()?;
+    // Most tests find nothing.
+    let pending = request.transfer().map_or(0, |(lane, _)| pending_run(lane, &slots[first..]));
+    let rest = first + pending;
+    if rest == slots.len() {
+        return Ok(Some(0));
+    }
+    let count = harvest(&mut slots[rest..], most, &mut |at, completion| done(rest + at, completion))?.count();
+    Ok(count.or((pending > 0).then_some(0)))
 }
 
 fn peek_up_to(slots: &[impl Slot], most: usize, mut done: impl FnMut(usize, Completion)) -> Result<Option<usize>> {
-    let mut pass = Pass { at: poll_for_first(slots)?, ..Pass::default() };
+    let Some((at, request)) = first_request(slots) else { return Ok(None) };
+    request.poll()?;
+    let mut pass = Pass { at, ..Pass::default() };
     while pass.found < most
         && let Some(at) = pass.next(slots)?
     {
