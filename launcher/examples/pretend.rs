@@ -3,20 +3,19 @@
 
 use std::error::Error;
 use std::os::fd::AsFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
-use std::process::{self, Command};
+use std::os::unix::net::UnixListener;
+use std::process::Command;
 use std::{env, io, thread};
 
 use rmpi_boot::frame::{self, Inbox};
-use rmpi_boot::{Block, JOB_VARIABLE, NodeMap};
+use rmpi_boot::{Block, JOB_VARIABLE, Locality, NodeMap, local};
 use rmpi_boot_rmpirun::wire::{Reply, Request, Welcome};
 
 fn serve(listener: &UnixListener, nodes: u32, each: u32) -> io::Result<()> {
     let (socket, memory, mut inbox) = (listener.accept()?.0, rmpi_boot::node_memory()?, Inbox::default());
     let welcome = Welcome {
         map: NodeMap(vec![Block { first: 0, nodes, each, rounds: 1 }]),
-        neighbours: (0..each).map(|rank| (rank, [None; 7])).collect(),
+        neighbours: (0..each).map(|rank| (rank, Locality::default())).collect(),
         node_cpus: each as usize,
         numa_nodes: 1,
         ..Welcome::default()
@@ -38,8 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let [nodes, each, program, arguments @ ..] = &words[..] else {
         return Err("usage: pretend NODES RANKS_PER_NODE PROGRAM [ARGUMENTS]".into());
     };
-    let (nodes, each, name) = (nodes.parse()?, each.parse()?, format!("rmpi-pretend-{}", process::id()));
-    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+    let (nodes, each, (name, listener)) = (nodes.parse()?, each.parse()?, local::listen("rmpi-pretend-")?);
     let server = thread::spawn(move || serve(&listener, nodes, each));
     if Command::new(program).args(arguments).env(JOB_VARIABLE, format!("{name}:0")).status()?.success() {
         return Ok(());

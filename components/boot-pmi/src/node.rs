@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::time::Duration;
 
 use rmpi_base::Peer;
 use rmpi_boot::frame::{self, Inbox};
-use rmpi_boot::{Locality, Neighbour};
-use rustix::net::sockopt::{Timeout, set_socket_timeout, socket_peercred};
+use rmpi_boot::{Locality, Neighbour, local};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use serde::{Deserialize, Serialize};
 
 use crate::place::Place;
@@ -44,14 +43,9 @@ pub struct Door {
     listener: UnixListener,
 }
 
-fn is_own_user(socket: &UnixStream) -> bool {
-    socket_peercred(socket).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
-}
-
 impl Door {
     pub fn open() -> io::Result<Self> {
-        let name = format!("rmpi-{:032x}", u128::from_ne_bytes(rmpi_boot::random()?));
-        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+        let (name, listener) = local::listen("rmpi-")?;
         set_socket_timeout(&listener, Timeout::Recv, Some(PATIENCE))?;
         Ok(Self { name, listener })
     }
@@ -66,7 +60,7 @@ impl Door {
                 _ => error,
             })?;
             socket.set_read_timeout(Some(PATIENCE))?;
-            if is_own_user(&socket)
+            if local::own_peer(&socket).is_some()
                 && let Ok(visitor) = Inbox::default().receive::<Visitor>(socket.as_fd(), true)
                 && visitor.secret == secret
                 && ranks.binary_search(&visitor.rank).is_ok()
@@ -88,10 +82,10 @@ impl Door {
 
 /// Calls at the door called `name`.
 pub fn visit(name: &[u8], rank: u32, secret: [u8; 16]) -> io::Result<(Meeting, OwnedFd)> {
-    let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?).map_err(|cause| {
+    let socket = local::connect(name).map_err(|cause| {
         io::Error::other(format!("the first has ended, or is in another network namespace: {cause}"))
     })?;
-    if !is_own_user(&socket) {
+    if local::own_peer(&socket).is_none() {
         return Err(io::Error::other("the first belongs to another user"));
     }
     frame::send(socket.as_fd(), &Visitor { secret, rank, place: Place::of_this_process()? }, None)?;

@@ -9,8 +9,7 @@ pub mod wire;
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::{env, fmt};
 
@@ -27,8 +26,7 @@ pub fn connect() -> Result<Option<Box<dyn Boot>>> {
     let Some((name, Ok(rank))) = parsed.map(|(name, rank)| (name, rank.parse())) else {
         bail!(Other, "{JOB_VARIABLE}={} was not set by rmpirun", address.display());
     };
-    let socket = SocketAddr::from_abstract_name(name).and_then(|address| UnixStream::connect_addr(&address));
-    let socket = socket.map_err(|cause| {
+    let socket = rmpi_boot::local::connect(name).map_err(|cause| {
         error!(Other, "rank {rank} cannot reach rmpirun, which has ended or is in another network namespace: {cause}")
     })?;
     frame::send(socket.as_fd(), &Request::Hello { version: wire::VERSION, rank }, None).map_err(lost)?;
@@ -38,8 +36,7 @@ pub fn connect() -> Result<Option<Box<dyn Boot>>> {
         bail!(Other, "no descriptor is left for the job's shared memory: raise `ulimit -n`");
     };
     let Welcome { map, neighbours, node_cpus, numa_nodes, app, universe, secret } = welcome;
-    let neighbours = neighbours.into_iter().map(|(peer, at)| Neighbour { peer: Peer(peer), locality: at.into() });
-    let neighbours = neighbours.collect();
+    let neighbours = neighbours.into_iter().map(|(peer, locality)| Neighbour { peer: Peer(peer), locality }).collect();
     Ok(Some(Box::new(Client {
         job: Job {
             me: Peer(rank),

@@ -3,8 +3,8 @@
 //! The rank speaks first, with [`Request::Hello`], whose encoding never changes.
 //! Only `Hello`, `Fence` and `Lookup` are answered. A [`Reply::Question`] may come at any time.
 
-use rmpi_boot::NodeMap;
 use rmpi_boot::hang::{Notice, Question};
+use rmpi_boot::{Locality, NodeMap};
 use serde::{Deserialize, Serialize};
 
 /// Changes whenever a message does.
@@ -45,7 +45,7 @@ pub enum Reply {
 #[allow(missing_docs, reason = "the fields are those of `Job`")]
 pub struct Welcome {
     pub map: NodeMap,
-    pub neighbours: Vec<(u32, [Option<u32>; 7])>,
+    pub neighbours: Vec<(u32, Locality)>,
     pub node_cpus: usize,
     pub numa_nodes: usize,
     pub app: u32,

@@ -44,7 +44,7 @@ pub(crate) fn is_hangup(cause: &io::Error) -> bool {
 }
 
 pub(crate) fn require_same_user(socket: impl AsFd) -> io::Result<()> {
-    let same = sockopt::socket_peercred(socket)?.uid == rustix::process::geteuid();
+    let same = rmpi_boot::local::own_peer(socket).is_some();
     same.then_some(()).ok_or_else(|| io::Error::new(ErrorKind::PermissionDenied, "the socket is another user's"))
 }
 

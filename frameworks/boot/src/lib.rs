@@ -5,6 +5,7 @@
 
 pub mod frame;
 pub mod hang;
+pub mod local;
 mod map;
 mod process;
 pub mod sysfs;

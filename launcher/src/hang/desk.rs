@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
 use rmpi_base::{Result, bail, error};
 use rmpi_boot::frame::{self, Inbox};
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
-use rustix::process::geteuid;
+use rmpi_boot::local;
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 /// The launcher's process id and a random number follow it.
 const PREFIX: &str = "rmpi-status-";
@@ -25,17 +24,14 @@ pub struct Desk {
 }
 
 fn is_own(socket: &UnixStream) -> bool {
-    sockopt::socket_peercred(socket).is_ok_and(|peer| peer.uid == geteuid())
+    local::own_peer(socket).is_some()
 }
 
 impl Desk {
     pub fn open() -> Self {
-        let listen = || {
-            let name = format!("{PREFIX}{}-{:x}", std::process::id(), u128::from_ne_bytes(rmpi_boot::random()?));
-            let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
-            listener.set_nonblocking(true).map(|()| listener)
-        };
-        Self { listener: listen().ok(), callers: Vec::new() }
+        let listener = local::listen(&format!("{PREFIX}{}-", std::process::id()))
+            .and_then(|(_, listener)| listener.set_nonblocking(true).map(|()| listener));
+        Self { listener: listener.ok(), callers: Vec::new() }
     }
 
     /// It is readable when someone calls.

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use rmpi_boot::frame::{self, Inbox};
 use rmpi_boot::hang::Question;
+use rmpi_boot::local;
 use rmpi_boot_rmpirun::wire::{self, Reply, Request, Welcome};
-use rustix::net::sockopt::socket_peercred;
-use rustix::process::{Pid, geteuid, test_kill_process};
+use rustix::process::{Pid, test_kill_process};
 
 use super::witness::{Witness, is_stopped};
 use super::{Failure, Plan};
@@ -21,7 +20,7 @@ use crate::tree::{Batch, Exchange, Name, Up};
 
 struct Connection {
     socket: UnixStream,
-    pid: Pid,
+    pid: Option<Pid>,
     inbox: Inbox,
     rank: Option<u32>,
 }
@@ -55,12 +54,11 @@ pub struct Server {
 
 impl Server {
     pub fn new(plan: &Plan) -> io::Result<Self> {
-        let name = format!("rmpi-{:032x}", u128::from_ne_bytes(rmpi_boot::random()?));
-        let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+        let (name, listener) = local::listen("rmpi-")?;
         listener.set_nonblocking(true)?;
         let welcome = Welcome {
             map: plan.layout.map.clone(),
-            neighbours: plan.seats.iter().map(|seat| (seat.rank, seat.locality.into())).collect(),
+            neighbours: plan.seats.iter().map(|seat| (seat.rank, seat.locality)).collect(),
             node_cpus: plan.node_cpus,
             numa_nodes: plan.numa_nodes,
             app: 0,
@@ -94,7 +92,7 @@ impl Server {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
             accepted => accepted?.0,
         };
-        let Some(peer) = socket_peercred(&socket).ok().filter(|peer| peer.uid == geteuid()) else { return Ok(None) };
+        let Some(peer) = local::own_peer(&socket) else { return Ok(None) };
         let entry = self.connections.entry(socket.as_raw_fd());
         let connection = entry.or_insert(Connection { socket, pid: peer.pid, inbox: Inbox::default(), rank: None });
         Ok(Some(connection.socket.as_fd()))
@@ -145,7 +143,7 @@ impl Server {
                     let due = self.member(rank).witness.ask(question.clone());
                     due.into_iter().for_each(|question| self.reply(id, &Reply::Question(question), None));
                     let fencing = self.exchange.has_arrived(rank).then_some(Silence::Fencing);
-                    is_stopped(self.connections[&id].pid).then_some(Silence::Stopped).or(fencing)
+                    self.connections[&id].pid.is_some_and(is_stopped).then_some(Silence::Stopped).or(fencing)
                 }
                 None if joined == 0 => Some(Silence::Early),
                 None => Some(Silence::Finalized),
@@ -169,7 +167,7 @@ impl Server {
         if let Some(holder) = self.member(rank).holder {
             self.serve(holder)?;
             // A forked child may keep the socket of a program that has ended.
-            if self.connections.get(&holder).is_some_and(|it| test_kill_process(it.pid).is_err()) {
+            if self.connections.get(&holder).and_then(|it| it.pid).is_some_and(|pid| test_kill_process(pid).is_err()) {
                 self.close(holder);
             }
         }

@@ -67,3 +67,15 @@ fn stray_calls_do_no_harm() {
     }
     assert!(launcher.wait().unwrap().success());
 }
+
+#[test]
+fn a_process_outside_the_pid_namespace_is_known_as_the_users_own() {
+    if !shell("unshare -rpf true").output().unwrap().status.success() {
+        return;
+    }
+    let script = r#""$RMPIRUN" -n 1 sleep 100 2>/dev/null &
+        until rmpirun --status $! &>/dev/null; do kill -0 $! || exit; done
+        unshare -rpf "$RMPIRUN" --status $!; kill $!; wait"#;
+    let outcome = shell(script).run();
+    assert!(outcome.out.contains("rank 0: not in MPI yet"), "{outcome:?}");
+}
