@@ -180,7 +180,10 @@ impl Inquest {
         let report = report::write(self.size, &scene, 0..self.size);
         let Some(limit) = self.expired.take() else {
             self.is_asked = false;
-            return Action::Tell(format!("{} ranks{report}", self.size));
+            return Action::Tell(match self.size {
+                0 => "no rank has started, since not all hosts have answered".into(),
+                size => format!("{size} ranks{report}"),
+            });
         };
         let mut failure = Failure::of_timeout(limit);
         let is_outside = |rank| matches!(scene.get(&rank), Some(Err(Silence::Early | Silence::Ended)));

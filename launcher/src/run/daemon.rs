@@ -99,7 +99,7 @@ fn prepare(setup: &Setup, position: usize, link: &mut Link) -> Result<Result<(),
         bail!(Intern, "there is no job")
     };
     (options.style.window, options.timeout) = (setup.window, None);
-    let environment = environment::localize(&options, setup.environment.clone());
+    let environment = environment::localize(setup.environment.clone(), &setup.exported);
     if let Err(cause) = env::set_current_dir(&setup.directory)
         && !options.apps.iter().all(|app| app.directory.as_ref().is_some_and(|wanted| wanted.is_absolute()))
     {
@@ -115,8 +115,9 @@ fn prepare(setup: &Setup, position: usize, link: &mut Link) -> Result<Result<(),
             Ok(Down::Run(layout)) if node < layout.map.node_count() => {
                 return Ok(node::run(machine.plan(layout, node, &environment, setup.secret)?, Some(link)));
             }
-            Ok(Down::Signal(_)) => {}
-            _ => return Ok(Ok(())),
+            Ok(Down::Run(_) | Down::End { .. }) | Err(_) => return Ok(Ok(())),
+            // Signals and questions are for ranks, and there are none yet.
+            Ok(_) => {}
         }
     }
 }

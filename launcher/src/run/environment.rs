@@ -33,15 +33,19 @@ const OF_THE_HOST: &[&str] = &[
 const OF_THE_NODE: &[&str] = &["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
 
 /// Checks the parameters as the ranks will see them, and returns them and what all programs of the job inherit.
+/// This completes [`Options::exported`].
 ///
 /// # Safety
 /// No other thread may be running.
-pub unsafe fn prepare(options: &Options) -> Result<(Settings, Environment)> {
+pub unsafe fn prepare(options: &mut Options) -> Result<(Settings, Environment)> {
     let tuning = tune::read(&options.tune)?;
-    let tuned = tuning.variables.into_iter().rev().map(|(name, value)| (name.into(), value.into()));
-    for (name, value) in tuned.chain(options.environment.iter().cloned()) {
-        // SAFETY: the caller is the only thread.
-        unsafe { env::set_var(name, value) };
+    let tuned = tuning.variables.into_iter().rev().map(|(name, value)| (name.into(), value.map(OsString::from)));
+    for (name, value) in tuned.chain(options.environment.iter().cloned().map(|(name, value)| (name, Some(value)))) {
+        if let Some(value) = value {
+            // SAFETY: the caller is the only thread.
+            unsafe { env::set_var(&name, value) };
+        }
+        options.exported.push(name);
     }
     let flags: Vec<_> = options.params.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
     let settings = rmpi_runtime::settings(|registry| Settings::load_tuned(registry, &flags, tuning.params.clone()))?;
@@ -68,8 +72,8 @@ pub unsafe fn prepare(options: &Options) -> Result<(Settings, Environment)> {
     Ok((settings, environment))
 }
 
-/// `environment` with this host's own values of the variables that describe a host, unless a flag names them.
-pub fn localize(options: &Options, mut environment: Environment) -> Environment {
+/// `environment` with this host's own values of the variables that describe a host, unless they are `exported`.
+pub fn localize(mut environment: Environment, exported: &[OsString]) -> Environment {
     let matches = |pattern: &[u8], name: &OsString| {
         let name = name.as_encoded_bytes();
         pattern.strip_suffix(b"*").map_or(name == pattern, |prefix| name.starts_with(prefix))
@@ -77,8 +81,7 @@ pub fn localize(options: &Options, mut environment: Environment) -> Environment 
     let devices = if env::var_os("SLURMD_NODENAME").is_some() { OF_THE_NODE } else { &[] };
     let is_own = |name: &OsString| {
         OF_THE_HOST.iter().chain(devices).any(|pattern| matches(pattern.as_bytes(), name))
-            && !options.exported.iter().any(|pattern| matches(pattern.as_encoded_bytes(), name))
-            && !options.environment.iter().any(|(given, _)| given == name)
+            && !exported.iter().any(|pattern| matches(pattern.as_encoded_bytes(), name))
     };
     environment.retain(|name, _| !is_own(name));
     environment.extend(env::vars_os().filter(|(name, _)| is_own(name)));

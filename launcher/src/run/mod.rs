@@ -60,7 +60,7 @@ unsafe fn run() -> Result<Ending> {
     };
     options.style.window = output::window();
     // SAFETY: the caller is the only thread.
-    let (settings, environment) = unsafe { environment::prepare(&options) }?;
+    let (settings, environment) = unsafe { environment::prepare(&mut options) }?;
     // SAFETY: as above. The ranks' environment is already taken, so they keep hwloc's plugins.
     unsafe { Topology::skip_plugins() };
     let (cluster, mut machine) = (Cluster::new(&options)?, Machine::new(&options));

@@ -53,7 +53,7 @@ pub struct Options {
     pub elsewhere: bool,
     pub dry_run: bool,
     pub prefix: Option<PathBuf>,
-    /// The variables that `-x` names without a value.
+    /// The variables that are named for all programs: at first only by `-x` without a value.
     pub exported: Vec<OsString>,
     pub hardware_threads: bool,
     /// Inclusive ranges of cores.

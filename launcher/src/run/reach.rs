@@ -21,6 +21,7 @@ pub fn setup(options: &Options, settings: &Settings, environment: Environment, h
     Ok(Setup {
         words: options.words.clone(),
         environment,
+        exported: options.exported.clone(),
         directory: env::current_dir().map_err(failed)?.into(),
         secret: rmpi_boot::random().map_err(failed)?,
         window: options.style.window,

@@ -13,7 +13,8 @@ const EXAMPLE: &str = "a line looks like `--mca NAME VALUE`, `-x NAME=VALUE` or 
 #[derive(Default)]
 pub struct Tuning {
     pub params: Vec<Assignment>,
-    pub variables: Vec<(String, String)>,
+    /// A variable without a value keeps the one that it has.
+    pub variables: Vec<(String, Option<String>)>,
 }
 
 pub fn read(paths: &[PathBuf]) -> Result<Tuning> {
@@ -48,9 +49,9 @@ fn parse(path: &Path, text: &str) -> Result<Tuning> {
                     param(name, value);
                     rest
                 }
-                // A variable without a value is passed on anyway.
-                (Some("x"), [word, rest @ ..]) if !word.starts_with('=') => {
-                    tuning.variables.extend(word.split_once('=').map(|(name, value)| (name.into(), value.into())));
+                (Some("x"), [word, rest @ ..]) if !word.is_empty() && !word.starts_with('=') => {
+                    let (name, value) = word.split_once('=').unzip();
+                    tuning.variables.push((name.unwrap_or(word).into(), value.map(String::from)));
                     rest
                 }
                 _ => bail!(Arg, "cannot use {flag:.80} here; {EXAMPLE}"),

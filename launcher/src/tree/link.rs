@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// A daemon's first words. They change whenever a message does.
-const GREETING: &[u8] = concat!("rmpirun ", env!("CARGO_PKG_VERSION"), " daemon, protocol 4\n").as_bytes();
+const GREETING: &[u8] = concat!("rmpirun ", env!("CARGO_PKG_VERSION"), " daemon, protocol 5\n").as_bytes();
 const FRAME_LIMIT: usize = 1 << 30;
 const CHUNK: usize = 128 << 10;
 

@@ -26,6 +26,8 @@ pub struct Address {
 pub struct Setup {
     pub words: Vec<OsString>,
     pub environment: BTreeMap<OsString, OsString>,
+    /// The variables that the user has named, which no host replaces with its own. A final `*` stands for any ending.
+    pub exported: Vec<OsString>,
     pub directory: OsString,
     pub secret: [u8; 16],
     /// The rows and columns of the user's terminal.

@@ -115,6 +115,32 @@ fn environment_directory_and_arguments_arrive_intact_from_any_prefix() {
 }
 
 #[test]
+fn named_variables_reach_hosts_that_lack_them() {
+    for (flags, expected) in [
+        ("", ["[:7]", "[]"]),
+        ("-x DISPLAY", ["[:7]"; 2]),
+        ("-genv DISPLAY :8", ["[:8]"; 2]),
+        ("--tune <(echo -x DISPLAY)", ["[:7]"; 2]),
+        ("--tune <(echo -x DISPLAY=:9)", ["[:9]"; 2]),
+    ] {
+        let script = format!(r#"DISPLAY=:7 rmpirun -H localhost,far {flags} sh -c 'echo "[$DISPLAY]"'"#);
+        assert_eq!(shell(&script).remote().run().lines(), expected, "{flags}");
+    }
+}
+
+#[test]
+fn asking_for_the_status_before_the_start_loses_no_host() {
+    let script = r#""$RMPIRUN" -H localhost,a,waits printenv OMPI_COMM_WORLD_RANK &
+        until rmpirun --status $! 2>/dev/null; do kill -0 $! || exit; done; touch gate; wait $!"#;
+    let folder = tempfile::tempdir().unwrap();
+    let outcome = shell(script).remote().current_dir(&folder).run();
+    assert!(
+        matches!(outcome.lines()[..], ["0", "1", "2", told] if told.contains("no rank has started")),
+        "{outcome:?}"
+    );
+}
+
+#[test]
 fn input_and_output_cross_the_tree_unchanged() {
     let script = format!("seq 1000000 | rmpirun {TREE} --stdin 14 sh -c 'sleep 0.1; cat' | cmp - <(seq 1000000)");
     shell(&script).remote().run().lines();
