@@ -1,7 +1,6 @@
 //! Operations that are set up once and started many times.
 
 use rmpi_base::{Result, bail};
-use rmpi_runtime::request::Request;
 
 use super::flight::Flight;
 use super::owned::{Anchored, Plan, Planned, abandon};
@@ -52,12 +51,8 @@ impl Comm {
         let is_receive = matches!(action, Action::Recv(..));
         let request = match action {
             Action::Collective(call) => self.in_turn(|raw| raw.init_collective(call))?,
-            Action::Send(buffer, to, tag, mode) => {
-                Request::persistent(self.live()?.clone(), move |raw| raw.isend(&buffer, to, tag, mode))?
-            }
-            Action::Recv(buffer, from, tag) => {
-                Request::persistent(self.live()?.clone(), move |raw| raw.irecv(buffer.clone(), from, tag))?
-            }
+            Action::Send(buffer, to, tag, mode) => self.live()?.send_init(buffer, to, tag, mode)?,
+            Action::Recv(buffer, from, tag) => self.live()?.recv_init(buffer, from, tag)?,
         };
         Ok(Persistent { parts: Some((Flight { request, checks, is_receive }, buffers)), items, active: false })
     }

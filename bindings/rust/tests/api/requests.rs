@@ -128,5 +128,7 @@ fn persistent_buffers_are_out_of_reach_during_a_round(world: &Comm) -> Result<()
         request.wait()?;
         assert_eq!(request.buffers()?.1, [round * world.rank(); 2]);
     }
+    assert_eq!(class(world.persistent([0], [0], |plan, send, _| plan.send(send, 2, 0))), Class::Rank);
+    assert_eq!(class(world.persistent([0], [0], |plan, _, recv| plan.recv(recv, 2, 0))), Class::Rank);
     Ok(())
 }

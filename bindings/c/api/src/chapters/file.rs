@@ -17,6 +17,7 @@ use rmpi_runtime::handle::{Handle, Owner};
 use rmpi_runtime::info::Info;
 use rmpi_runtime::request::Request;
 
+use super::comm::Hints;
 pub(crate) use super::errors::create_errhandler;
 use crate::abi::{Abi, Kind};
 use crate::call::{Failure, Route, Routed};
@@ -100,8 +101,6 @@ pub(crate) unsafe fn data<A: Abi>(
     let buffer = unsafe { buffers::buffer::<A>(base, count, of) }?;
     Ok(Data { direction, buffer, datatype: of.clone(), id: A::id(Kind::Datatype, raw) })
 }
-
-type Hints<'a> = Option<&'a Arc<Info>>;
 
 pub(crate) fn file_open(
     comm: Lazy<&Arc<Comm>>,
