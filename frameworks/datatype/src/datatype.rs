@@ -182,11 +182,6 @@ impl Datatype {
         self.summary().true_ub - self.summary().true_lb
     }
 
-    /// The largest alignment of any element.
-    pub fn alignment(&self) -> usize {
-        self.summary().alignment.into()
-    }
-
     /// Whether the data of any number of items is a single run of bytes, in order, from the true lower bound.
     #[inline]
     pub fn is_dense(&self) -> bool {

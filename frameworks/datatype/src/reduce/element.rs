@@ -150,14 +150,13 @@ impl<O: Combine<T>, T: Copy> Loop for Each<O, T> {
     }
 }
 
-/// The operation `O` on pairs of a value `V` and an index `I`, which lie as in a C struct if `PADDED`.
-pub(super) struct Pairs<O, V, I, const PADDED: bool>(PhantomData<(O, V, I)>);
+/// The operation `O` on packed pairs of a value `V` and an index `I`.
+pub(super) struct Pairs<O, V, I>(PhantomData<(O, V, I)>);
 
-impl<O: Combine<(V, I)>, V, I, const PADDED: bool> Loop for Pairs<O, V, I, PADDED> {
+impl<O: Combine<(V, I)>, V, I> Loop for Pairs<O, V, I> {
     #[inline(always)]
     unsafe fn run(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
-        let (value, index) = (size_of::<V>(), size_of::<I>());
-        let (index_at, stride) = if PADDED { (value.max(index), 2 * value.max(index)) } else { (value, value + index) };
+        let (index_at, stride) = (size_of::<V>(), size_of::<V>() + size_of::<I>());
         for at in (0..count).map(|i| i * stride) {
             // SAFETY: the caller's promise.
             unsafe {

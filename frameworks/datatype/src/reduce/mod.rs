@@ -76,20 +76,14 @@ type Function = unsafe fn(*const u8, *const u8, *mut u8, usize);
 pub struct Kernel(Function);
 
 impl Kernel {
-    /// The kernel for arrays as they lie in memory, [`Primitive::extent`] bytes apart, or `None` if the operation does
-    /// not apply to the datatype.
-    #[inline]
-    pub fn find(operation: Operation, primitive: Primitive) -> Option<Kernel> {
-        table::best().padded[primitive as usize][operation as usize].map(Kernel)
-    }
-
-    /// The kernel for packed arrays, [`Primitive::size`] bytes apart. Only pairs with padding have one of their own.
+    /// The kernel for packed elements, [`Primitive::size`] bytes apart, or `None` if the operation does not apply to
+    /// the datatype.
     #[inline]
     pub fn find_packed(operation: Operation, primitive: Primitive) -> Option<Kernel> {
-        table::best().packed[primitive as usize][operation as usize].map(Kernel)
+        table::best()[primitive as usize][operation as usize].map(Kernel)
     }
 
-    /// Sets `out[i] = left[i] op right[i]` for `count` elements. The padding of pairs is neither read nor written.
+    /// Sets `out[i] = left[i] op right[i]` for `count` elements.
     ///
     /// # Safety
     /// Each pointer, aligned or not, has `count` elements. `out` is equal to an input or does not overlap it.

@@ -8,12 +8,7 @@ use crate::float::{Bfloat16, Binary16, Binary128, LongDouble};
 use crate::primitive::Scalar;
 use crate::{Primitive, TypeClass};
 
-type Row = [Option<Function>; Operation::ALL.len()];
-
-pub(super) struct Table {
-    pub padded: [Row; Primitive::ALL.len()],
-    pub packed: [Row; Primitive::ALL.len()],
-}
+pub(super) type Table = [[Option<Function>; Operation::ALL.len()]; Primitive::ALL.len()];
 
 trait InstructionSet {
     /// `L`, compiled for this instruction set.
@@ -78,21 +73,20 @@ struct Builder<S>(PhantomData<S>);
 
 impl<S: InstructionSet> Builder<S> {
     const fn table() -> Table {
-        let mut table = Table { padded: [[None; _]; _], packed: [[None; _]; _] };
+        let mut table: Table = [[None; _]; _];
         let mut cell = 0;
         while cell < Primitive::ALL.len() * Operation::ALL.len() {
             let (row, column) = (cell / Operation::ALL.len(), cell % Operation::ALL.len());
             let (primitive, operation) = (Primitive::ALL[row], Operation::ALL[column]);
             if applies(operation, primitive.class()) {
-                table.padded[row][column] = Some(Self::function::<true>(operation, primitive));
-                table.packed[row][column] = Some(Self::function::<false>(operation, primitive));
+                table[row][column] = Some(Self::function(operation, primitive));
             }
             cell += 1;
         }
         table
     }
 
-    const fn function<const PADDED: bool>(operation: Operation, primitive: Primitive) -> Function {
+    const fn function(operation: Operation, primitive: Primitive) -> Function {
         use Operation as O;
         macro_rules! integer {
             // Only the order depends on the sign, so the other loops exist once for each width.
@@ -126,10 +120,10 @@ impl<S: InstructionSet> Builder<S> {
         macro_rules! pair {
             ($value:ty, $index:ty) => {
                 match operation {
-                    O::Minloc => Portable::run::<Pairs<Loc<false>, $value, $index, PADDED>>,
-                    O::Maxloc => Portable::run::<Pairs<Loc<true>, $value, $index, PADDED>>,
-                    O::Replace => Portable::run::<Pairs<Left, $value, $index, PADDED>>,
-                    _ => Portable::run::<Pairs<Right, $value, $index, PADDED>>,
+                    O::Minloc => Portable::run::<Pairs<Loc<false>, $value, $index>>,
+                    O::Maxloc => Portable::run::<Pairs<Loc<true>, $value, $index>>,
+                    O::Replace => Portable::run::<Pairs<Left, $value, $index>>,
+                    _ => Portable::run::<Pairs<Right, $value, $index>>,
                 }
             };
         }

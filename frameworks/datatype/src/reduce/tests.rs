@@ -89,18 +89,13 @@ fn case(random: &mut Rng, operation: Operation, primitive: Primitive) -> [Vec<u8
     [a, b, result].map(|value| integer(scalar, value))
 }
 
-/// The left operands, the right ones and the results of 130 elements, `stride` bytes apart.
-fn arrays(operation: Operation, primitive: Primitive, stride: usize) -> [Vec<u8>; 3] {
+/// The left operands, the right ones and the results of 130 elements.
+fn arrays(operation: Operation, primitive: Primitive) -> [Vec<u8>; 3] {
     let (mut arrays, random) = ([const { Vec::new() }; 3], &mut Rng::with_seed(primitive as u64));
     for _ in 0..130 {
         let mut case = case(random, operation, primitive);
         case[2] = case[[Replace, NoOp].iter().position(|&keeps| keeps == operation).unwrap_or(2)].clone();
-        for (array, mut element) in arrays.iter_mut().zip(case) {
-            if stride > element.len() {
-                let value = primitive.scalar().size();
-                element.splice(value..value, vec![0xee; primitive.index_offset() - value]);
-                element.resize(stride, 0xee);
-            }
+        for (array, element) in arrays.iter_mut().zip(case) {
             array.extend(element);
         }
     }
@@ -110,15 +105,13 @@ fn arrays(operation: Operation, primitive: Primitive, stride: usize) -> [Vec<u8>
 #[test]
 fn every_kernel_agrees_with_scalar_arithmetic() {
     for (&primitive, &operation) in Primitive::ALL.iter().flat_map(|p| Operation::ALL.iter().map(move |o| (p, o))) {
-        let kernels = table::supported().into_iter().flat_map(|table| {
-            [(&table.padded, primitive.extent()), (&table.packed, primitive.size())]
-                .map(|(rows, stride)| Some((Kernel(rows[primitive as usize][operation as usize]?), stride)))
-        });
-        for (kernel, stride) in kernels.flatten() {
-            let [left, right, results] = arrays(operation, primitive, stride);
+        let functions =
+            table::supported().into_iter().filter_map(|table| table[primitive as usize][operation as usize]);
+        for kernel in functions.map(Kernel) {
+            let [left, right, results] = arrays(operation, primitive);
             for count in 0..=130 {
                 // The output is the left operand, the right one or a third array, in turn.
-                let (len, skew, out) = (count * stride, count % 7, count % 3);
+                let (len, skew, out) = (count * primitive.size(), count % 7, count % 3);
                 let place = |data: &[u8]| [&[0xee; 7][..skew], &data[..len], &[0xee; 64]].concat();
                 let mut memory = [place(&left), place(&right), vec![0xee; skew + len + 64]];
                 let pointers = memory.each_mut().map(|array| array[skew..].as_mut_ptr());
@@ -132,8 +125,9 @@ fn every_kernel_agrees_with_scalar_arithmetic() {
 
 #[test]
 fn operations_apply_to_their_classes() {
-    let legal =
-        |primitive| Vec::from_iter(Operation::ALL.iter().copied().filter(|&o| Kernel::find(o, primitive).is_some()));
+    let legal = |primitive| {
+        Vec::from_iter(Operation::ALL.iter().copied().filter(|&o| Kernel::find_packed(o, primitive).is_some()))
+    };
     assert_eq!(legal(Primitive::Char), [Sum, Prod, Min, Max, Band, Bor, Bxor, Land, Lor, Lxor, Replace, NoOp]);
     assert_eq!(legal(Primitive::Byte), [Band, Bor, Bxor, Replace, NoOp]);
     assert_eq!(legal(Primitive::CBool), [Land, Lor, Lxor, Replace, NoOp]);
@@ -151,7 +145,7 @@ fn wide_numbers_keep_their_last_bit() {
         for (operation, a, b, wanted) in
             [(Sum, one, epsilon, one + 1), (Prod, one + 1, one + 2, one + 3), (Max, one + 1, one, one + 1)]
         {
-            let (kernel, mut result) = (Kernel::find(operation, primitive).unwrap(), 0u128);
+            let (kernel, mut result) = (Kernel::find_packed(operation, primitive).unwrap(), 0u128);
             // SAFETY: each is one element.
             unsafe { kernel.apply((&raw const a).cast(), (&raw const b).cast(), (&raw mut result).cast(), 1) };
             assert_eq!(result, wanted, "{operation:?} on {primitive:?}");
