@@ -40,7 +40,8 @@ fn require_room(len: usize, room: usize, count: &str) -> Result<()> {
     Ok(())
 }
 
-/// `operation` on the elements of `target`, which those of `others` must match if any of their bytes move.
+/// `operation` on the elements of `target`, which those of `others` must match if any of their bytes move. A mere copy
+/// takes any bytes that make whole elements.
 #[inline(always)]
 fn combination(operation: Operation, target: &Datatype, others: &[(&'static str, &Datatype, usize)]) -> Result<Verb> {
     #[cold]
@@ -49,19 +50,19 @@ fn combination(operation: Operation, target: &Datatype, others: &[(&'static str,
     }
     let copies = matches!(operation, Operation::Replace | Operation::NoOp);
     let element = match target.uniform() {
-        Some(element) if copies => return Ok(Verb::Combine(operation, element)),
         Some(element) => element,
         None if copies || target.size() == 0 => return Ok(Verb::Combine(operation, Primitive::Byte)),
         None => bail!(Type, "argument target_datatype: {target:?} mixes predefined datatypes"),
     };
-    if Kernel::find_packed(operation, element).is_none() {
+    if !copies && Kernel::find_packed(operation, element).is_none() {
         // mpi4py describes an access of nothing as a sum of no bytes.
         if !others.is_empty() && others.iter().all(|&(_, _, len)| len == 0) {
             return Ok(Verb::Combine(Operation::Replace, element));
         }
         bail!(Op, "argument op: {} does not apply to {}", operation.name(), element.name());
     }
-    match others.iter().find(|&&(_, other, len)| other.uniform() != Some(element) && len > 0) {
+    let is_harmless = |len: usize| if copies { len.is_multiple_of(element.size()) } else { len == 0 };
+    match others.iter().find(|&&(_, other, len)| other.uniform() != Some(element) && !is_harmless(len)) {
         Some((argument, other, _)) => Err(mixed(argument, other, element)),
         None => Ok(Verb::Combine(operation, element)),
     }

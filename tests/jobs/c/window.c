@@ -309,6 +309,7 @@ static void misuse_window(void) {
     FAILS(MPI_ERR_OP, MPI_Accumulate(data, 1, MPI_DOUBLE, right, at(right, 0), 1, MPI_DOUBLE, MPI_BOR, win));
     FAILS(MPI_ERR_OP, MPI_Accumulate(data, 1, MPI_LONG, right, at(right, 0), 1, MPI_LONG, MPI_NO_OP, win));
     FAILS(MPI_ERR_TYPE, MPI_Accumulate(data, 1, MPI_DOUBLE, right, at(right, 0), 1, MPI_LONG, MPI_SUM, win));
+    FAILS(MPI_ERR_TYPE, MPI_Accumulate(data, 3, MPI_BYTE, right, at(right, 0), 1, MPI_LONG, MPI_REPLACE, win));
     FAILS(MPI_ERR_TYPE, MPI_Compare_and_swap(data, data, got, MPI_DOUBLE, right, at(right, 0), win));
     if (kind != DYNAMIC) FAILS(MPI_ERR_DISP, MPI_Put(data, 1, MPI_LONG, right, -1, 1, MPI_LONG, win));
     int now = MPI_Put(data + 1, 2, MPI_LONG, right, at(right, N - 1), 2, MPI_LONG, win), later = MPI_Win_unlock(right, win);
