@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicUsize;
 
-use rmpi_base::{Result, error};
+use rmpi_base::{Result, bail, error};
 use rmpi_osc::Control;
 use rmpi_shm::{Block, Extent, Mapping, Node};
 
@@ -13,7 +13,10 @@ const LINE: usize = 256;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Packing {
     /// Each starts where the one before ends.
-    Contiguous,
+    Contiguous {
+        /// The bytes behind the last, by which all may be moved to align the first.
+        spare: usize,
+    },
     /// They share no cache line, and long ones share no page, so that each can lie near its owner.
     Apart,
 }
@@ -62,16 +65,22 @@ impl Plan {
     pub fn new(ranks: usize, sizes: &[usize], packing: Packing) -> Result<Self> {
         let page = rustix::param::page_size();
         let (mut len, mut starts) = ((sizes.len() * seat_len(ranks)).next_multiple_of(page), Vec::new());
+        let end_of = |start: usize, size| {
+            let end = start.checked_add(size).filter(|&end| isize::try_from(end).is_ok());
+            end.ok_or_else(|| error!(NoMem, "the sizes of the window on one node add up to more than 2^63"))
+        };
         for &size in sizes {
             let alignment = match packing {
-                Packing::Contiguous => 1,
+                Packing::Contiguous { .. } => 1,
                 Packing::Apart if size < page => LINE,
                 Packing::Apart => page,
             };
             let start = len.next_multiple_of(alignment);
             starts.push(start);
-            let end = start.checked_add(size).filter(|&end| isize::try_from(end).is_ok());
-            len = end.ok_or_else(|| error!(NoMem, "the sizes of the window on one node add up to more than 2^63"))?;
+            len = end_of(start, size)?;
+        }
+        if let Packing::Contiguous { spare } = packing {
+            len = end_of(len, spare)?;
         }
         Ok(Self { ranks, starts, len })
     }
@@ -91,10 +100,7 @@ impl Segment {
     /// The view of any other member.
     pub fn join(plan: Plan, node: &Node, extent: Extent) -> Result<Self> {
         if extent.len < plan.len {
-            return Err(error!(
-                NotSame,
-                "the ranks of the node disagree about the window; did all make the same call?"
-            ));
+            bail!(NotSame, "the ranks of the node disagree about the window; did all make the same call?");
         }
         Ok(Self { plan, memory: Memory::Joined(node.map(extent)?) })
     }

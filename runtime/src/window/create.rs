@@ -61,7 +61,7 @@ struct Receipt {
 }
 
 /// A window in the making.
-struct Site {
+struct Draft {
     comm: Arc<Comm>,
     node: &'static Node,
     memory: Memory,
@@ -102,8 +102,8 @@ impl Window {
         hints: Info,
     ) -> Result<Arc<Window>> {
         let apart = hints.flag(hints::APART) == Some(true);
-        let mut site = Site::survey(parent, comm, memory, unit, alignment, apart)?;
-        let settled = site.segment(parent).and_then(|segment| site.settle(segment));
+        let mut draft = Draft::survey(parent, comm, memory, unit, alignment, apart)?;
+        let settled = draft.segment(parent).and_then(|segment| draft.settle(segment));
         let own = settled.as_ref().map_or(Receipt::zeroed(), |(_, _, receipt)| *receipt);
         let receipts = parent.allgather_values(&[own]);
         let (part, mut targets, _) = settled?;
@@ -111,10 +111,13 @@ impl Window {
             Some(rank) => Err(error!(Other, "rank {rank} could not set the window up")),
             None => Ok(receipts),
         });
-        let (receipts, lane) = (receipts.inspect_err(|_| part.close())?, site.comm.lane);
+        let (receipts, lane) = (receipts.inspect_err(|_| part.close())?, draft.comm.lane);
+        let common_shift = draft.anchor().map(|anchor| receipts[anchor].shift);
         for ((target, receipt), peer) in targets.iter_mut().zip(receipts).zip(parent.group().peers()) {
             match &mut target.route {
-                Route::Mapped => target.extent.base = target.extent.base.wrapping_add(receipt.shift),
+                Route::Mapped => {
+                    target.extent.base = target.extent.base.wrapping_add(common_shift.unwrap_or(receipt.shift))
+                }
                 Route::Far(keys) if receipt.has_keys != 0 && lane.lock().btl().is_far(peer) => {
                     *keys = Some(receipt.keys.map(Key));
                 }
@@ -134,10 +137,10 @@ impl Window {
             handle,
             books: Mutex::default(),
             origin: Mutex::default(),
-            private: Mutex::new(Private::new(site.node, site.reach)),
+            private: Mutex::new(Private::new(draft.node, draft.reach)),
             rdma_from,
             hints,
-            _mappings: site.mappings,
+            _mappings: draft.mappings,
             errhandler: ErrhandlerSlot::default(),
             attributes: Default::default(),
             name: Default::default(),
@@ -158,7 +161,7 @@ impl Memory {
     }
 }
 
-impl Site {
+impl Draft {
     /// Learns what the other ranks bring, and which of them are near.
     fn survey(
         parent: &Comm,
@@ -175,7 +178,6 @@ impl Site {
         let (size, room, address) = match memory {
             Memory::Given(base, size) => (size, 0, reach.name(base, size)),
             Memory::Dynamic => (0, 0, reach.name(std::ptr::null(), 0)),
-            Memory::Shared(size) if !apart => (size, size, None),
             Memory::Allocated(size) | Memory::Shared(size) => (size, size.saturating_add(slack), None),
         };
         let prefers_sm = selected.first().is_some_and(|component| component.name == "sm");
@@ -205,12 +207,22 @@ impl Site {
         Ok(Self { comm, node, memory, alignment, allows_messages, offers, members, reach, mappings: Vec::new() })
     }
 
+    /// If each rank's memory starts where the one before ends: the first rank that has any, whose alignment moves all.
+    fn anchor(&self) -> Option<usize> {
+        let touch = self.memory.flavor() == Flavor::Shared && self.offers.iter().all(|offer| offer.wants_apart == 0);
+        touch.then(|| self.offers.iter().position(|offer| offer.size > 0).unwrap_or(0))
+    }
+
     /// The first member allocates the segment, and the others map it.
     fn segment(&self, parent: &Comm) -> Result<Segment> {
-        let contiguous =
-            self.memory.flavor() == Flavor::Shared && self.offers.iter().all(|offer| offer.wants_apart == 0);
-        let sizes: Vec<_> = self.members.iter().map(|(rank, _)| self.offers[rank.index()].room).collect();
-        let plan = Plan::new(self.offers.len(), &sizes, if contiguous { Packing::Contiguous } else { Packing::Apart });
+        let offers = self.members.iter().map(|(rank, _)| &self.offers[rank.index()]);
+        let (sizes, packing): (Vec<_>, _) = match self.anchor().map(|anchor| &self.offers[anchor]) {
+            Some(anchor) => {
+                (offers.map(|offer| offer.size).collect(), Packing::Contiguous { spare: anchor.room - anchor.size })
+            }
+            None => (offers.map(|offer| offer.room).collect(), Packing::Apart),
+        };
+        let plan = Plan::new(self.offers.len(), &sizes, packing);
         let first = self.members[0].0;
         let block = plan.as_ref().ok().filter(|_| first == self.comm.rank()).map(|plan| plan.allocate(self.node));
         let extent = block.iter().flatten().map(|block| block.extent()).next();

@@ -417,6 +417,13 @@ static void properties(void) {
     MPI_Put(data + 1, 1, MPI_LONG, right, 0, 1, MPI_LONG, win);
     MPI_Win_fence(0, win);
     CHECK((size_t)mine % 65536 == 0 && mine[0] == left * N + 1);
+    MPI_Win_free(&win);
+    MPI_Win_allocate_shared(rank * 4096, 1, info, WORLD, &mine, &win);
+    if (rank) mine[0] = mine[rank * 512 - 1] = rank;
+    MPI_Win_fence(0, win);
+    MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &first);
+    CHECK(rank != 1 || (size_t)mine % 65536 == 0);
+    CHECK(first[0] == 1 && first[511] == 1 && first[512] == 2 && first[1535] == 2);
     MPI_Info_free(&info);
 }
 
