@@ -56,7 +56,7 @@ struct Directory {
 
 static DIRECTORY: Mutex<Directory> =
     Mutex::new(Directory { cards: Vec::new(), partners: BTreeMap::new(), farewells: BTreeMap::new() });
-static IS_EMPTY: AtomicBool = AtomicBool::new(true);
+static HAS_CARDS: AtomicBool = AtomicBool::new(false);
 
 fn job() -> &'static Job {
     boot().expect("peers exist only once the job has started").job()
@@ -68,8 +68,9 @@ pub(super) fn job_id() -> u64 {
     *ID
 }
 
-pub(super) fn is_empty() -> bool {
-    IS_EMPTY.load(Acquire)
+/// Whether this process has known a process of another job.
+pub(crate) fn has_met_others() -> bool {
+    HAS_CARDS.load(Acquire)
 }
 
 /// The card of `peer`, unless it is a rank of this job.
@@ -139,7 +140,7 @@ pub(super) fn introduce(cards: &[Card]) -> Result<Group> {
             directory.cards.push(*card);
             directory.partners.entry(card.job).or_default();
             pml.set_credit(peer, card.credit as usize);
-            IS_EMPTY.store(false, Release);
+            HAS_CARDS.store(true, Release);
         }
         Ok(peer)
     };
@@ -202,13 +203,19 @@ pub(crate) fn have_gone(peers: &[Peer]) -> bool {
     peers.iter().all(|peer| farewells[peer].load(Acquire))
 }
 
+/// Whether no process of another job is left that could send to this one.
+pub(crate) fn all_have_gone() -> bool {
+    let (size, known) = (job().size() as u32, lock(&DIRECTORY).cards.len() as u32);
+    known == 0 || have_gone(&Vec::from_iter((size..size + known).map(Peer)))
+}
+
 /// The other jobs that a communicator has members in. While it exists, their failure is this job's too.
 #[derive(Default)]
 pub(crate) struct Ties(Box<[Arc<Partner>]>);
 
 impl Ties {
     pub fn new(members: impl Iterator<Item = Peer>) -> Self {
-        if is_empty() {
+        if !has_met_others() {
             return Self::default();
         }
         let jobs: std::collections::BTreeSet<_> = members.filter_map(card_of).map(|card| card.job).collect();

@@ -20,7 +20,7 @@ use rmpi_boot::with_signals_blocked;
 use rmpi_btl_socket::Door;
 use rmpi_mca::{List, Param};
 
-pub(crate) use directory::{Ties, color_offset, global_number, have_gone, node_of};
+pub(crate) use directory::{Ties, all_have_gone, color_offset, global_number, has_met_others, have_gone, node_of};
 pub use launch::{OWN_LAUNCHER, Program};
 pub(crate) use meeting::acquaint;
 pub use names::{lookup_name, publish_name, unpublish_name};
@@ -129,9 +129,4 @@ pub(crate) fn await_children(engine: &Engine) {
     wait_at(engine.lane(0), Site::Open("the end of the jobs that it has spawned"), || {
         (!launch::any_running()).then_some(())
     });
-}
-
-/// Whether this process has known a process of another job.
-pub(crate) fn has_met_others() -> bool {
-    !directory::is_empty()
 }

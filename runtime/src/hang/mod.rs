@@ -114,8 +114,8 @@ impl Vigil {
 
     fn new(ticket: Ticket, site: Site, engine: &Engine) -> Self {
         let (thread, wait) = (rustix::thread::gettid().as_raw_pid(), site.describe(engine.job()));
-        let is_inside = wait.needs.is_some() || wait.goal == Goal::Finalize || !crate::dynamic::has_met_others();
-        let is_known = is_inside && !matches!(site, Site::Open(_));
+        let is_known = !matches!(site, Site::Open(_))
+            && (wait.needs.is_some() || wait.goal == Goal::Finalize || crate::dynamic::all_have_gone());
         let mut watch = lock(&WATCH);
         watch.serial += 1;
         let serial = watch.serial;
@@ -191,8 +191,7 @@ impl Watch {
 
     /// If the rank is stuck, a digest of all that would show it to have moved.
     fn verdict(&self, engine: &Engine, ticket: Ticket, balances: &[i64]) -> Option<u64> {
-        let is_closed = HOLDS.load(SeqCst) == 0 && balances.len() <= engine.job().size();
-        if !(is_closed && self.is_quiet(ticket) && engine.settings().get(&DEADLOCK_DETECTION)) {
+        if !(HOLDS.load(SeqCst) == 0 && self.is_quiet(ticket) && engine.settings().get(&DEADLOCK_DETECTION)) {
             return None;
         }
         let waiting: Vec<_> = self.sleepers.values().map(|sleeper| sleeper.thread).collect();

@@ -150,6 +150,17 @@ static void children_have_gone(void) {
     else while (rank == 0) MPI_Recv(big, 1, MPI_CHAR, MPI_ANY_SOURCE, 0, other, MPI_STATUS_IGNORE);
 }
 
+/* Without its communicator, nothing tells whom the receive waits for. */
+static void freed_and_gone(void) {
+    int is_child;
+    MPI_Request request;
+    MPI_Comm other = family("freed_and_gone", &is_child);
+    if (is_child) return;
+    MPI_Irecv(big, 1, MPI_CHAR, 0, 0, other, &request);
+    MPI_Comm_free(&other);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void parents_have_gone(void) {
     int is_child;
     MPI_Comm other = family("parents_have_gone", &is_child);
@@ -381,6 +392,6 @@ int main(int argc, char **argv) {
         CASE(shared_semaphore), CASE(stopped_rank), CASE(generalized), CASE(slow_network), CASE(mixed), CASE(churn),
         CASE(two_roots), CASE(slow_child), CASE(knot), CASE(partitions), CASE(no_post), CASE(lone_write),
         CASE(children_have_gone), CASE(parents_have_gone), CASE(ring_after_spawn), CASE(open_wildcard),
-        CASE(open_request), CASE(late_cancellation), {0, 0}};
+        CASE(open_request), CASE(late_cancellation), CASE(freed_and_gone), {0, 0}};
     return run_case(argc, argv, cases);
 }

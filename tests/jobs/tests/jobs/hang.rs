@@ -79,6 +79,7 @@ fn a_deadlock_is_explained() {
             &["can never go on", "cycle: 1 -> 2 -> 1", "rank 0: in MPI_Recv from rank 4", "rank 4: computing"],
         ),
         (&[SM], "children_have_gone", 2, &["rank 0: in MPI_Recv from any rank", "the other job has finalized"]),
+        (&[SM], "freed_and_gone", 2, &["no rank can go on", "ranks 0-1: in MPI_Wait"]),
         (&[SM], "ring_after_spawn", 2, &["cycle: 0 -> 1 -> 0"]),
         (
             &[SM, OFI],
