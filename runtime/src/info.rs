@@ -26,7 +26,7 @@ impl Info {
     pub fn environment() -> Self {
         let info = Self::new();
         info.set_command(&Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned())));
-        info.set("host", crate::life::processor_name());
+        info.set("host", rmpi_boot::host_name());
         info.set("arch", std::env::consts::ARCH);
         if let Ok(directory) = std::env::current_dir() {
             info.set("wdir", directory.display());

@@ -6,6 +6,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
 use rmpi_base::{Result, bail};
+pub use rmpi_boot::host_name as processor_name;
 
 use crate::comm::Comm;
 use crate::dynamic;
@@ -168,9 +169,4 @@ pub fn abort(code: i32, cause: &str) -> ! {
             std::process::exit(if code as u8 == 0 { 1 } else { code })
         }
     }
-}
-
-/// The name of this host.
-pub fn processor_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

@@ -1,6 +1,6 @@
 //! Errors, identifiers and the short copy that every part of rmpi shares.
 //!
-//! This crate calls nothing, and holds no constant of any ABI.
+//! This crate calls only the C library, for the process's limits, and holds no constant of any ABI.
 
 mod copy;
 mod error;

@@ -52,7 +52,8 @@ impl Control {
     /// The words at `base`.
     ///
     /// # Safety
-    /// `base` is aligned as a [`CachePadded`] value is, and has [`Control::size`] bytes that started as zeros and serve nothing else.
+    /// `base` is aligned as a [`CachePadded`] value is, and has [`Control::size`] bytes that started as zeros and
+    /// serve nothing else.
     pub unsafe fn at<'a>(base: *mut u8, ranks: usize) -> &'a Self {
         // SAFETY: the caller's promise.
         unsafe { &*(std::ptr::slice_from_raw_parts(base, ranks.div_ceil(64)) as *const Self) }

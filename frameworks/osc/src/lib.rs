@@ -1,8 +1,8 @@
 //! The vocabulary of one-sided communication (osc): what an access does to a window's memory, and the words by which
 //! ranks synchronise on it.
 //!
-//! This crate names no component. Whichever way an access travels, it ends in [`Access::perform`] under the target's
-//! [`Control`], and that is what makes accumulates atomic among origins on and off the target's node.
+//! This crate names no component. Whichever way an atomic access travels, it is made under the target's
+//! [`Control::update`], and that is what makes it atomic among origins on and off the target's node.
 
 mod access;
 mod control;

@@ -1,7 +1,7 @@
 //! What the program has begun or made, and not ended by its last call. The ranks tell that in one report.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -100,7 +100,7 @@ pub fn freed<T: Object>(handle: Handle<T>) {
 #[derive(Default, Serialize, Deserialize)]
 struct Report {
     /// How many there are in all, and on which ranks.
-    leftovers: BTreeMap<(Leftover, Place), (u64, Vec<u32>)>,
+    leftovers: BTreeMap<(Leftover, Place), (u64, BTreeSet<u32>)>,
     tally: Tally,
 }
 
@@ -114,20 +114,19 @@ impl Report {
             // Without the other ranks, a comparison may be unfinished although all make the call.
             open.retain(|((what, _), _)| *what != Leftover::Collective || crate::life::is_active());
             for ((what, place), count) in open {
-                report.add((what, place.clone()), count, vec![me.0]);
+                report.add((what, place.clone()), count, [me.0]);
             }
             for note in std::mem::take(&mut *lock(&UNRECEIVED)) {
-                report.add((Leftover::Message, note.place), 1, vec![note.sender]);
+                report.add((Leftover::Message, note.place), 1, [note.sender]);
             }
         }
         Self { tally: tally(), ..report }
     }
 
-    fn add(&mut self, key: (Leftover, Place), count: u64, ranks: Vec<u32>) {
+    fn add(&mut self, key: (Leftover, Place), count: u64, ranks: impl IntoIterator<Item = u32>) {
         let entry = self.leftovers.entry(key).or_default();
         entry.0 += count;
         entry.1.extend(ranks);
-        entry.1.dedup();
     }
 
     fn merge(&mut self, other: Self) {
@@ -143,10 +142,9 @@ impl Report {
             let (severity, headline, _) = kind[0].0.0.words();
             let rest =
                 (kind.len() > SHOWN).then(|| format!("and at {}", counted((kind.len() - SHOWN) as u64, "more place")));
-            let lines = kind.iter_mut().take(SHOWN).map(|((what, place), (count, ranks))| {
-                ranks.sort_unstable();
-                ranks.dedup();
-                format!("{}: {} from {place}", list_ranks(ranks), counted(*count, what.words().2))
+            let lines = kind.iter().take(SHOWN).map(|((what, place), (count, ranks))| {
+                let ranks = list_ranks(&Vec::from_iter(ranks.iter().copied()));
+                format!("{ranks}: {} from {place}", counted(*count, what.words().2))
             });
             print(severity, headline, lines.chain(rest));
         }

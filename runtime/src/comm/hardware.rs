@@ -8,7 +8,6 @@ use rmpi_boot::Job;
 use super::Comm;
 use crate::dynamic::color_offset;
 use crate::engine::Engine;
-use crate::group::Group;
 use crate::info::Info;
 use crate::session::Session;
 
@@ -88,10 +87,6 @@ impl Comm {
         });
         let offset = if self.ties.spans_jobs() { color_offset(self.members()) } else { 0 };
         self.split(color.map(|color| color + offset), key)
-    }
-
-    fn members(&self) -> impl Iterator<Item = Peer> {
-        self.remote_group().into_iter().chain([self.group()]).flat_map(Group::peers)
     }
 
     fn first_unshared_level(&self, job: &Job) -> Option<usize> {

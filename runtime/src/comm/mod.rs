@@ -230,6 +230,11 @@ impl Comm {
         self.local.is_some().then_some(&self.targets)
     }
 
+    /// The processes of both groups.
+    pub(crate) fn members(&self) -> impl Iterator<Item = Peer> {
+        self.local.iter().chain([&self.targets]).flat_map(Group::peers)
+    }
+
     /// The process that `rank` names in a point-to-point call.
     #[inline(always)]
     pub(crate) fn peer(&self, rank: Rank) -> Result<Peer> {

@@ -61,7 +61,7 @@ impl Program<'_> {
     }
 
     fn may_leave_host(&self) -> bool {
-        let is_here = |host: String| host == "localhost" || host == life::processor_name();
+        let is_here = |host: String| host == "localhost" || host == rmpi_boot::host_name();
         let allocated = || ALLOCATIONS.iter().any(|name| env::var_os(name).is_some());
         self.hint("host").map_or_else(|| self.hint("hostfile").is_some() || allocated(), |host| !is_here(host))
     }

@@ -88,7 +88,7 @@ fn wake() {
 fn host() -> u64 {
     let kernel = fs::read("/proc/sys/kernel/random/boot_id").ok();
     let network = fs::metadata("/proc/self/ns/net").map(|namespace| namespace.ino()).ok();
-    digest((kernel, network, crate::life::processor_name(), rustix::process::geteuid().as_raw()))
+    digest((kernel, network, rmpi_boot::host_name(), rustix::process::geteuid().as_raw()))
 }
 
 fn no_thread(cause: io::Error) -> Error {

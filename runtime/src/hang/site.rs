@@ -66,7 +66,7 @@ impl Site<'_> {
     }
 
     fn parts(self, job: &Job) -> (String, Aim) {
-        let among = |comm, goal| (goal, Some(members(comm).collect()));
+        let among = |comm: &Comm, goal| (goal, Some(comm.members().collect()));
         let (call, aim) = match self {
             Self::Open(what) => ("MPI", (Goal::Other(what.into()), None)),
             Self::Request(call, request) => (call, any_of(&[request], job)),
@@ -104,10 +104,6 @@ impl Site<'_> {
 /// What a wait is for, and if they are known, the processes without one of which it cannot end.
 type Aim = (Goal, Option<Vec<Peer>>);
 
-fn members(comm: &Comm) -> impl Iterator<Item = Peer> {
-    comm.group().peers().chain(comm.remote_group().into_iter().flat_map(|group| group.peers()))
-}
-
 /// The communicator, for people.
 pub(crate) fn label(comm: &Comm) -> String {
     match String::from_utf8_lossy(&comm.name.get().unwrap_or_default()) {
@@ -135,7 +131,7 @@ fn any_of(requests: &[Request], job: &Job) -> Aim {
                 words = Some("a partitioned send that MPI_Pready has not been called for in full".into());
             }
             (_, Dependence::Members(context)) => {
-                comm().filter(|comm| comm.context == context).inspect(|comm| needs.extend(members(comm)));
+                comm().filter(|comm| comm.context == context).inspect(|comm| needs.extend(comm.members()));
             }
             (_, Dependence::Unknown) => {}
         }
