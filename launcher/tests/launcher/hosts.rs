@@ -90,6 +90,13 @@ fn hostfiles_keep_hosts_apart_and_name_a_bad_line() {
 }
 
 #[test]
+fn every_ordinary_spelling_of_a_host_reaches_the_remote_shell() {
+    let text = r"# mine\r\na:2 # two\r\nb slots=2\r\n\r\nu@c:1\n[2001:db8::1]:1\n192.0.2.1 d slots=1\n[::1]:1\nb\ne:1";
+    let outcome = shell(&format!("rmpirun -f <(printf '{text}') printenv HOSTNAME")).remote().run();
+    assert_eq!(outcome.lines().join(" "), "192.0.2.1 2001:db8::1 a a b b b e here u@c");
+}
+
+#[test]
 fn values_votes_and_memory_cross_the_tree() {
     for flags in [TREE, &format!("{TREE} --map-by node")] {
         let script = "for i in 1 2; do rank init exchange=a overlap finalize hello; done";

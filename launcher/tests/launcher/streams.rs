@@ -25,6 +25,14 @@ fn input_and_output_are_byte_exact() {
 }
 
 #[test]
+fn a_slow_reader_holds_the_input_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "{ head -c 100M /dev/zero; touch written; } |
+        rmpirun -n 1 sh -c 'head -c 80M | wc -c; sleep 0.5; ls; dd bs=4k status=none | wc -c'";
+    assert_eq!(shell(script).current_dir(&folder).run().lines(), [20 << 20, 80 << 20].map(|bytes| bytes.to_string()));
+}
+
+#[test]
 fn a_copy_of_one_ranks_pipe_does_not_cut_off_another() {
     let script = "if [ $R = 0 ]; then echo ready; cat; touch f; else until [ -e f ]; do sleep 0.05; done; sleep 0.1; echo late; fi";
     let folder = tempfile::tempdir().unwrap();

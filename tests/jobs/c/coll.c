@@ -145,8 +145,13 @@ static void from_bottom(void) {
     for (int i = 0; i < size; i++) {
         sources[i] = (MPI_Aint)(out + i), targets[i] = (MPI_Aint)(in + i), counts[i] = 1, types[i] = MPI_INT;
     }
-    MPI_Alltoallw_c(MPI_BOTTOM, counts, sources, types, MPI_BOTTOM, counts, targets, types, WORLD);
-    for (int i = 0; i < size; i++) CHECK(in[i] == 100 * i + rank);
+    /* Only the _c forms have displacements that can hold an address. */
+#undef WIDTH
+#define WIDTH(function) function##_c
+    FORMS_OF(Alltoallw, alltoallw, size, 100 * i + rank, MPI_BOTTOM, counts, sources, types, MPI_BOTTOM, counts, targets,
+             types, WORLD)
+#undef WIDTH
+#define WIDTH(function) function
 }
 
 /* Blocks lie 2^31 elements apart, in memory that is never touched between them. */

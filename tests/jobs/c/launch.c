@@ -1,6 +1,7 @@
 /* Ranks that end badly, or start other programs. */
 #include "check.h"
 
+#include <pthread.h>
 #include <signal.h>
 
 static void hello(void) { printf("%d of %d\n", rank, size); }
@@ -26,4 +27,18 @@ static void starts_a_child(void) {
     CHECK(system(command) == 0);
 }
 
-CASES(CASE(hello), CASE(aborts), CASE(leaves), CASE(is_killed), CASE(starts_a_child))
+static void *print_cpus(void *unused) {
+    cpu_set_t cpus;
+    CHECK(!sched_getaffinity(0, sizeof cpus, &cpus));
+    printf("%d\n", CPU_COUNT(&cpus));
+    return unused;
+}
+
+/* How many CPUs the rank may use, and a thread that it starts. */
+static void cpus(void) {
+    pthread_t thread;
+    print_cpus(NULL);
+    CHECK(!pthread_create(&thread, NULL, print_cpus, NULL) && !pthread_join(thread, NULL));
+}
+
+CASES(CASE(hello), CASE(cpus), CASE(aborts), CASE(leaves), CASE(is_killed), CASE(starts_a_child))

@@ -67,6 +67,17 @@ static void many_reductions(void) {
     }
 }
 
+/* Says when it holds memory of every shared kind, and then communicates until it is ended. */
+static void endless(void) {
+    void *heap, *base;
+    MPI_Win win;
+    tidy();
+    MPI_Alloc_mem(MIB, MPI_INFO_NULL, &heap);
+    MPI_Win_allocate(MIB, 1, MPI_INFO_NULL, WORLD, &base, &win);
+    printf("%d\n", getpid()), fflush(stdout);
+    for (;;) MPI_Barrier(WORLD), usleep(10000);
+}
+
 static void huge_allocation(void) {
     void *base;
     MPI_Alloc_mem((MPI_Aint)1 << 32, MPI_INFO_NULL, &base);
@@ -175,7 +186,10 @@ static void huge_collectives(void) {
     MPI_Datatype item, same;
     MPI_Type_contiguous(MIB, MPI_UINT8_T, &item), MPI_Type_create_resized(item, 0, 0, &same);
     MPI_Type_commit(&item), MPI_Type_commit(&same);
-    for (int kind = 0; kind < 6; kind++) {
+    MPI_Datatype items[] = {item, item}, sames[] = {same, same};
+    MPI_Count wide[] = {ITEMS, ITEMS};
+    MPI_Aint starts[] = {0, 0}, offsets[] = {0, block};
+    for (int kind = 0; kind < 7; kind++) {
         all[block - 1] = all[2 * block - 1] = 0;
         if (kind == 0) MPI_Gather(one, ITEMS, same, all, ITEMS, item, 0, WORLD);
         if (kind == 1) MPI_Gatherv(one, ITEMS, same, all, counts, places, item, 0, WORLD);
@@ -183,6 +197,7 @@ static void huge_collectives(void) {
         if (kind == 3) MPI_Allgatherv(one, ITEMS, same, all, counts, places, item, WORLD);
         if (kind == 4) MPI_Alltoall(one, ITEMS, same, all, ITEMS, item, WORLD);
         if (kind == 5) MPI_Alltoallv(one, counts, places, same, all, counts, places, item, WORLD);
+        if (kind == 6) MPI_Alltoallw_c(one, wide, starts, sames, all, wide, offsets, items, WORLD);
         CHECK((rank && kind < 2) || (all_are(all, ITEMS, 1) && all_are(all + block, ITEMS, 2)));
     }
     MPI_Scatter(one, ITEMS, same, all, ITEMS, item, 1, WORLD);
@@ -201,8 +216,26 @@ static void huge_collectives(void) {
     CHECK(!rank || all_are(all + block, ITEMS, 2));
     MPI_Reduce_scatter_block(all, all + block, ITEMS / 2, item, MPI_SUM, WORLD);
     CHECK(all_are(all + block, ITEMS / 2, 3));
+    MPI_Reduce_scatter(all, all + block, (int[]){ITEMS - 1, 1}, item, MPI_PROD, WORLD);
+    CHECK(all_are(all + block, rank ? 1 : ITEMS - 1, 2));
+    MPI_Allreduce(all, all + block, ITEMS, item, MPI_SUM, WORLD);
+    CHECK(all_are(all + block, ITEMS, 3));
+    MPI_Bcast(all, ITEMS, item, 0, WORLD);
+    CHECK(all_are(all, ITEMS, 2));
+    /* Each rank's only neighbour is the other. */
+    MPI_Comm pair;
+    MPI_Graph_create(WORLD, 2, (int[]){1, 2}, (int[]){1, 0}, 0, &pair);
+    for (int kind = 0; kind < 5; kind++) {
+        all[0] = all[block - 1] = 0;
+        if (kind == 0) MPI_Neighbor_allgather(one, ITEMS, same, all, ITEMS, item, pair);
+        if (kind == 1) MPI_Neighbor_allgatherv(one, ITEMS, same, all, counts, places, item, pair);
+        if (kind == 2) MPI_Neighbor_alltoall(one, ITEMS, same, all, ITEMS, item, pair);
+        if (kind == 3) MPI_Neighbor_alltoallv(one, counts, places, same, all, counts, places, item, pair);
+        if (kind == 4) MPI_Neighbor_alltoallw(one, counts, starts, sames, all, counts, starts, items, pair);
+        CHECK(all_are(all, ITEMS, 2 - rank));
+    }
 }
 
 CASES(CASE(tidy), CASE(fresh_buffers), CASE(much_shared_memory), CASE(many_reductions), CASE(huge_allocation),
       CASE(endless_sends), CASE(no_descriptor_left), CASE(no_descriptor_for_a_caller), CASE(event_loop), CASE(sums),
-      CASE(hog), CASE(unlike_types), CASE(huge_collectives))
+      CASE(hog), CASE(endless), CASE(unlike_types), CASE(huge_collectives))

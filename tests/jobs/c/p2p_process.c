@@ -8,12 +8,13 @@
 #include <signal.h>
 #include <stddef.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 
-static struct sigaction before_init[NSIG];
+static struct sigaction before_loading[NSIG];
 
 /* Makes this process's cross-memory calls fail, as a container's default profile does. */
 static void deny_cross_memory(void) {
@@ -30,8 +31,14 @@ static void deny_cross_memory(void) {
     CHECK(process_vm_readv(getpid(), NULL, 0, NULL, 0, 0) == -1 && errno == EPERM);
 }
 
+static void note_signals(void) {
+    for (int number = 1; number < NSIG; number++) sigaction(number, NULL, &before_loading[number]);
+}
+
+/* Unlike a constructor, this runs before those of the libraries. */
+__attribute__((used, section(".preinit_array"))) static void (*const FIRST)(void) = note_signals;
+
 __attribute__((constructor)) static void prepare(void) {
-    for (int number = 1; number < NSIG; number++) sigaction(number, NULL, &before_init[number]);
     if (getenv("DENY_AT_START")) deny_cross_memory();
 }
 
@@ -60,12 +67,13 @@ static double cpu_seconds(void) {
 }
 
 static void idle(void) {
+    const int seconds = getenv("RMPI_SLOW_TESTS") ? 10 : 2;
     meet();
     double start = cpu_seconds();
-    if (rank == 0) sleep(2);
+    if (rank == 0) sleep(seconds);
     if (rank == 0) send_filled(8, 1, 0, WORLD);
     else expect(8, 0, 0, WORLD);
-    CHECK(cpu_seconds() - start < 0.01 * 2);
+    CHECK(cpu_seconds() - start < 0.01 * seconds);
 }
 
 /* A figure in KiB from /proc/self/status. */
@@ -82,11 +90,15 @@ static long memory(const char *field) {
 
 static void small_at_start(void) { CHECK(memory("RssAnon:") < 4 * KIB); }
 
-/* Rank 0 takes in all that comes, but receives from one sender at a time. */
+/* Rank 0 takes in all that comes, but receives from one sender at a time. Its memory is capped. */
 static void flood(void) {
     const long messages = atol(getenv("MESSAGES"));
+    const long most_kib = atol(getenv("MOST_MIB")) * KIB;
     MPI_Barrier(WORLD);
     long before = memory("VmHWM:"), value;
+    /* The cap counts what is reserved and not yet touched, too. */
+    const rlim_t cap = (memory("VmData:") + 2 * most_kib) * KIB;
+    CHECK(rank || !setrlimit(RLIMIT_DATA, &(struct rlimit){cap, cap}));
     for (long at = 0; rank && at < messages; at++) MPI_Send(&at, 1, MPI_LONG, 0, 0, WORLD);
     for (int from = 1; rank == 0 && from < size; from++)
         for (long at = 0; at < messages; at++) {
@@ -95,7 +107,7 @@ static void flood(void) {
             MPI_Recv(&value, 1, MPI_LONG, from, 0, WORLD, IGNORE);
             CHECK(value == at);
         }
-    CHECK(memory("VmHWM:") - before < atol(getenv("MOST_MIB")) * KIB);
+    CHECK(memory("VmHWM:") - before < most_kib);
 }
 
 static void overtaking(void) {
@@ -128,26 +140,55 @@ static void *converse(void *number) {
     return NULL;
 }
 
-static void run_threads(void) {
+/* Sends numbered bursts until every thread of rank 0 has done its share, so that one which starves ends no job. */
+static void *chatter(void *number) {
+    enum { BURST = 16, SHARE = 50 };
+    static _Atomic int served;
+    int thread = (int)(size_t)number, out[BURST], in, mine, theirs;
+    for (int round = 0, is_over = 0; !is_over; round++) {
+        MPI_Request requests[BURST];
+        for (int at = 0; at < BURST; at++) {
+            out[at] = round * BURST + at;
+            MPI_Isend(out + at, 1, MPI_INT, !rank, thread, WORLD, requests + at);
+        }
+        for (int at = 0; at < BURST; at++) {
+            MPI_Recv(&in, 1, MPI_INT, at % 2 ? !rank : MPI_ANY_SOURCE, thread, WORLD, IGNORE);
+            CHECK(in == out[at]);
+        }
+        MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE);
+        mine = (served += round == SHARE) == THREADS;
+        MPI_Sendrecv(&mine, 1, MPI_INT, !rank, thread, &theirs, 1, MPI_INT, !rank, thread, WORLD, IGNORE);
+        is_over = rank ? theirs : mine;
+    }
+    return NULL;
+}
+
+static void run_threads(void *(*run)(void *)) {
     pthread_t threads[THREADS];
-    for (size_t at = 0; at < THREADS; at++) pthread_create(&threads[at], NULL, converse, (void *)at);
+    for (size_t at = 0; at < THREADS; at++) pthread_create(&threads[at], NULL, run, (void *)at);
     for (size_t at = 0; at < THREADS; at++) pthread_join(threads[at], NULL);
 }
 
-static void threads_on_one_cpu(void) {
+static void share_one_cpu(void) {
     cpu_set_t one;
     int cpu = sched_getcpu();
     MPI_Bcast(&cpu, 1, MPI_INT, 0, WORLD);
     CPU_ZERO(&one);
     CPU_SET(cpu, &one);
     CHECK(!sched_setaffinity(0, sizeof one, &one));
-    for (int at = 0; at < THREADS; at++) comms[at] = WORLD;
-    run_threads();
 }
+
+static void threads_on_one_cpu(void) {
+    share_one_cpu();
+    for (int at = 0; at < THREADS; at++) comms[at] = WORLD;
+    run_threads(converse);
+}
+
+static void no_thread_starves(void) { share_one_cpu(), run_threads(chatter); }
 
 static void threads_apart(void) {
     for (int at = 0; at < THREADS; at++) MPI_Comm_dup(WORLD, &comms[at]);
-    run_threads();
+    run_threads(converse);
 }
 
 static void children(void) {
@@ -172,7 +213,7 @@ static void signals(void) {
     for (int number = 1; number < NSIG; number++) {
         struct sigaction now;
         if (sigaction(number, NULL, &now)) continue;
-        CHECK(now.sa_handler == before_init[number].sa_handler);
+        CHECK(now.sa_handler == before_loading[number].sa_handler);
         CHECK(now.sa_handler == SIG_DFL || now.sa_handler == SIG_IGN);
     }
 }
@@ -211,4 +252,4 @@ static void libraries(void) {
 
 CASES(CASE(cross_memory_denied), CASE(idle), CASE(small_at_start), CASE(flood), CASE(overtaking),
       CASE(threads_on_one_cpu), CASE(threads_apart), CASE(children), CASE(signals), CASE(while_computing),
-      CASE(libraries))
+      CASE(no_thread_starves), CASE(libraries))

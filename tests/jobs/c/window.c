@@ -197,8 +197,17 @@ static void requests(void) {
     MPI_Win_unlock(right, win);
 }
 
+static void from_oneself(void) {
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win);
+    MPI_Put(data, N, MPI_LONG, rank, at(rank, 0), N, MPI_LONG, win);
+    MPI_Win_flush(rank, win);
+    MPI_Get(got, N, MPI_LONG, rank, at(rank, 0), N, MPI_LONG, win);
+    MPI_Win_unlock(rank, win);
+    CHECK(counts_from(got, rank * N, N));
+}
+
 static void every_mode_on(MPI_Comm among) {
-    void (*const modes[])(void) = {fences, posts, locks, atomics, layouts, requests};
+    void (*const modes[])(void) = {from_oneself, fences, posts, locks, atomics, layouts, requests};
     for (size_t mode = 0; mode < sizeof modes / sizeof *modes; mode++) each_kind(among, modes[mode]);
 }
 

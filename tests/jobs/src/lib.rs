@@ -25,6 +25,11 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     folder.to_owned()
 });
 
+/// Whether `RMPI_SLOW_TESTS` asks for the full sizes, and for the tests that judge time.
+pub fn is_slow() -> bool {
+    std::env::var_os("RMPI_SLOW_TESTS").is_some()
+}
+
 /// The path of one of rmpi's programs or libraries.
 pub fn built(name: &str) -> PathBuf {
     BUILT.join(name)
@@ -87,6 +92,13 @@ pub fn unshared(namespaces: &str, script: &str) -> Option<Command> {
 /// Runs a command that must succeed, and returns its standard output.
 pub fn succeed(command: &mut Command) -> String {
     String::from_utf8_lossy(&finish(command, true).stdout).into_owned()
+}
+
+/// Runs a command that must succeed and write no error or warning, and returns its standard output.
+pub fn succeed_quietly(command: &mut Command) -> String {
+    let output = finish(command, true);
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "", "{command:?}");
+    String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
 /// Runs a command that must fail, and returns its exit status and its standard error.

@@ -10,6 +10,14 @@ fn a_panic(world: &Comm) -> Result<()> {
     world.barrier()
 }
 
+/// The launcher names the rank only if that is what ended the job, and not the time limit or a deadlock.
+#[rmpi::test(ranks = 2, timeout = 60)]
+#[should_panic(expected = "rmpirun: rank 1 on")]
+fn a_panic_while_the_others_compute(world: &Comm) {
+    assert_eq!(world.rank(), 0);
+    std::thread::sleep(std::time::Duration::MAX);
+}
+
 #[rmpi::test(ranks = 2)]
 #[should_panic(expected = "there is no rank 2")]
 fn an_error(world: &Comm) -> Result<()> {

@@ -67,6 +67,25 @@ fn values_take_one_call_each_way(world: &Comm) -> Result<()> {
     Ok(())
 }
 
+#[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+struct Mesh {
+    name: String,
+    points: Vec<[f64; 2]>,
+    finer: Option<Box<Mesh>>,
+}
+
+#[rmpi::test(ranks = 2)]
+fn a_structure_that_owns_memory_is_sent_and_broadcast(world: &Comm) -> Result<()> {
+    let level = |points, finer| Mesh { name: format!("{points} points"), points: vec![[0.5, -1.0]; points], finer };
+    let mesh = || level(3, Some(Box::new(level(30_000, None))));
+    match world.rank() {
+        0 => world.send_value(&mesh(), 1, 0)?,
+        _ => assert_eq!(world.recv_value::<Mesh>(0, 0)?.0, mesh()),
+    }
+    assert_eq!(world.broadcast_value((world.rank() == 1).then(mesh), 1)?, mesh());
+    Ok(())
+}
+
 #[rmpi::test(ranks = 2)]
 fn threads_share_a_communicator(world: &Comm) -> Result<()> {
     let (peer, own) = (1 - world.rank(), (0..3).map(|_| world.duplicate()).collect::<Result<Vec<_>>>()?);

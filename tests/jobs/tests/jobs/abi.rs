@@ -44,6 +44,22 @@ fn old_names_conversions_and_callbacks_work_in_each_abi_that_has_them() {
 }
 
 #[test]
+fn one_binary_of_the_standard_abi_runs_on_either_of_two_libraries() {
+    let script = r#"echo 'int puts(const char *); void exit(int); int MPI_Init_thread() { puts("other"); exit(0); }' >other.c
+        build abi_ring.c -c -o ring.o; build abi_ring.c -o ours
+        nm -u ring.o | awk '/MPI_/ && !/Init_thread/ { print "void " $2 "(void) {}" }' >>other.c
+        cc other.c -shared -fPIC -Wl,-soname,libmpi_abi.so.1 -o libmpi_abi.so.1; cc ring.o libmpi_abi.so.1 -o theirs
+        LD_LIBRARY_PATH=. ./ours; LD_LIBRARY_PATH=. ./theirs"#;
+    let folder = tempdir().unwrap();
+    assert_eq!(shell(&folder, script), "other\nother\n");
+    for program in ["./ours", "./theirs"] {
+        let mut job = job(&folder, 2, &[program, "ring"]);
+        assert_eq!(succeed(job.env("LD_LIBRARY_PATH", built("")).env("RMPI_DROP_IN", "no")), "");
+    }
+    assert_eq!(succeed(job(&folder, 2, &["./theirs", "ring"]).env("LD_LIBRARY_PATH", ".")), "");
+}
+
+#[test]
 fn a_profiling_library_sees_each_call_once() {
     let folder = tempdir().unwrap();
     for abi in ["standard", "mpich", "openmpi"] {

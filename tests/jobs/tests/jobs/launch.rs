@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rmpi_tests::{built, case, fail, program, succeed, unshared};
+use rmpi_tests::{built, case, fail, program, rmpirun, succeed, succeed_quietly, unshared};
 
 #[test]
 fn a_bad_end_gives_a_status_and_one_line() {
@@ -24,8 +24,15 @@ fn a_program_is_a_job_of_one_only_when_it_is_alone() {
     let alone = || Command::new(program("launch"));
     assert_eq!(succeed(alone().arg("hello")), "0 of 1\n");
     assert_eq!(succeed(&mut case("launch", "starts_a_child", 2, &[])), "0 of 1\n".repeat(2));
-    let (_, said) = fail(alone().arg("hello").envs([("SLURM_NTASKS", "2"), ("SLURM_PROCID", "1")]));
-    assert!(said.contains("srun"), "{said}");
+    for (variables, parts) in [
+        ([("SLURM_NTASKS", "2"), ("SLURM_PROCID", "1")], ["Slurm's srun", "--mpi=pmix or --mpi=pmi2"]),
+        ([("OMPI_COMM_WORLD_SIZE", "4"), ("OMPI_COMM_WORLD_RANK", "0")], ["Open MPI's mpirun", "rmpirun"]),
+        ([("PMI_SIZE", "4"), ("PMI_RANK", "0")], ["MPICH", "rmpirun"]),
+        ([("MV2_COMM_WORLD_SIZE", "4"), ("MV2_COMM_WORLD_RANK", "0")], ["MVAPICH", "rmpirun"]),
+    ] {
+        let (_, said) = fail(alone().arg("hello").envs(variables));
+        assert!(said.starts_with("rmpi: ") && parts.iter().all(|part| said.contains(part)), "{said}");
+    }
 }
 
 #[test]
@@ -44,4 +51,32 @@ fn a_job_on_one_node_needs_no_network_and_no_known_host_name() {
     if let Some(mut job) = unshared("--net --uts", script) {
         assert_eq!(succeed(job.arg(built("rmpirun")).arg(program("launch"))), "0 of 2\n1 of 2\n");
     }
+}
+
+#[test]
+fn a_job_on_one_node_opens_no_network_socket_and_needs_no_ssh() {
+    let offline = |flags: &str| {
+        let mut job = Command::new(program("offline"));
+        job.args((!flags.is_empty()).then(|| built("rmpirun"))).args(flags.split_whitespace());
+        job.arg(program("launch")).arg("hello").env_clear().envs([("PATH", "/no/such"), ("MPIEXEC_TIMEOUT", "120")]);
+        job.env("RMPI_MCA_mca_base_param_files", "none");
+        job
+    };
+    for (flags, ranks) in [("", 1), ("-n 1", 1), ("-n 4", 4), ("-H localhost:4", 4), ("-n 64", 64)] {
+        assert_eq!(succeed_quietly(&mut offline(flags)).lines().count(), ranks, "{flags}");
+    }
+    let (_, said) = fail(offline("-n 2 --mca btl ofi").env("FI_TCP_IFACE", "lo").current_dir(built("")));
+    assert!(said.contains("signal 31"), "the filter must notice a network: {said}");
+    let (_, said) = fail(&mut offline("-H far.test"));
+    assert!(said.contains("ssh"), "{said}");
+}
+
+#[test]
+fn jobs_of_one_rank_and_their_threads_keep_all_cpus() {
+    let all = succeed(Command::new("nproc").env_remove("OMP_NUM_THREADS"));
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| assert_eq!(succeed(rmpirun(1).arg(program("launch")).arg("cpus")), all.repeat(2)));
+        }
+    });
 }

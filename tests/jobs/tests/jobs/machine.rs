@@ -1,12 +1,11 @@
 //! Jobs on machines that are small, crowded or watched. Tests that need a namespace pass where none can be made.
 
 use std::process::{Command, Stdio};
+use std::time::Instant;
 
-use rmpi_tests::{STUB_SSH, TRANSPORTS, built, case, fail, passes_everywhere, program, rmpirun, succeed, unshared};
-
-fn is_slow() -> bool {
-    std::env::var_os("RMPI_SLOW_TESTS").is_some()
-}
+use rmpi_tests::{
+    STUB_SSH, TRANSPORTS, built, case, fail, is_slow, passes_everywhere, program, rmpirun, succeed, unshared,
+};
 
 /// A job whose ranks run `script`, in which `$0` is the test program.
 fn scripted(flags: &str, ranks: usize, script: &str) -> Command {
@@ -82,17 +81,86 @@ fn a_limit_that_is_met_is_named() {
     assert!(said.contains("`ulimit -d` limits memory to 100000 KiB"), "{said}");
 }
 
-/// Ranks that only spun would need a time slice for each step, and meet the time limit.
+/// The seconds that the fastest of three runs takes, since other tests share the machine.
+fn seconds(command: &mut Command) -> f64 {
+    let once = |_| {
+        let start = Instant::now();
+        succeed(command);
+        start.elapsed().as_secs_f64()
+    };
+    (0..3).map(once).fold(f64::INFINITY, f64::min)
+}
+
+/// Ranks that only spun would need a time slice, a millisecond or more, for each of the 10,000 steps.
 #[test]
 fn many_ranks_share_two_cpus_with_a_busy_process() {
-    let mut busy = Command::new("timeout").args(["120", "sh", "-c", "while :; do :; done"]).spawn().unwrap();
-    let sizes: &[usize] = if is_slow() { &[2, 4, 8, 16] } else { &[8] };
-    let job =
-        |&ranks| rmpirun(ranks).args(["--cpu-set", "0-1"]).arg(program("machine")).arg("many_reductions").output();
-    let outputs = Vec::from_iter(sizes.iter().map(job));
-    succeed(Command::new("sh").args(["-c", "kill $0", &busy.id().to_string()]));
-    busy.wait().unwrap();
-    assert!(outputs.iter().all(|output| output.as_ref().unwrap().status.success()), "{outputs:?}");
+    let job = |ranks, is_busy: bool| {
+        let spin = r#"if [ $OMPI_COMM_WORLD_RANK = 0 ]; then "$0" many_reductions & rank=$!
+            while kill -0 $rank 2>&-; do :; done; wait $rank; else exec "$0" many_reductions; fi"#;
+        scripted("--cpu-set 0-1", ranks, if is_busy { spin } else { r#"exec "$0" many_reductions"# })
+    };
+    succeed(&mut job(8, true));
+    let sizes: &[usize] = if is_slow() { &[2, 4, 8, 16] } else { &[] };
+    for (ranks, is_busy) in sizes.iter().flat_map(|&ranks| [(ranks, false), (ranks, true)]) {
+        let taken = seconds(&mut job(ranks, is_busy));
+        assert!(taken < 0.5 * ranks as f64, "{ranks} ranks, busy: {is_busy}: {taken} s");
+    }
+}
+
+/// Only with `RMPI_SLOW_TESTS=1`. Loading libfabric alone takes 0.1 s.
+#[test]
+fn start_up_takes_milliseconds() {
+    if is_slow() {
+        let mut jobs = vec![(1, Command::new(program("launch")))];
+        for ranks in [1, 4, 64] {
+            jobs.extend([program("launch"), "true".into()].map(|program| {
+                let mut job = rmpirun(ranks);
+                job.arg(program);
+                (ranks, job)
+            }));
+        }
+        for (ranks, mut job) in jobs {
+            let taken = seconds(job.arg("hello"));
+            assert!(taken < 0.05 + 0.01 * ranks as f64, "{job:?}: {taken} s");
+        }
+    }
+}
+
+#[test]
+fn a_job_that_is_killed_leaves_no_file() {
+    for (transport, victim) in TRANSPORTS.into_iter().flat_map(|it| [(it, "$launcher"), (it, "$rank")]) {
+        let script = format!(
+            r#"mount -t tmpfs none /dev/shm && export TMPDIR=/dev/shm/tmp && mkdir $TMPDIR && cd $TMPDIR &&
+            {{ "$0" --timeout 120 -n 3 --mca btl {transport} "$1" endless & echo $!; }} 2>/dev/null | {{
+                read -r launcher; read -r rank; read -r _; read -r _
+                kill -KILL {victim} && cat && find /dev/shm
+            }}"#
+        );
+        let Some(mut job) = with_mounts(&script) else { return };
+        assert_eq!(succeed(job.env("FI_TCP_IFACE", "lo")), "/dev/shm\n/dev/shm/tmp\n");
+    }
+}
+
+#[test]
+fn root_needs_no_permission_and_loses_no_file() {
+    let script = r#"mount -t tmpfs none /dev/shm && cd /dev/shm && mkdir rmpi && touch rmpi/mine &&
+        export TMPDIR=$PWD HOME=$PWD && exec 2>&1 && job -n 2 "$1" tidy && job --allow-run-as-root -n 2 "$1" tidy &&
+        OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 job -n 2 "$1" tidy && find ."#;
+    with_mounts(script).into_iter().for_each(|mut job| assert_eq!(succeed(&mut job), ".\n./rmpi\n./rmpi/mine\n"));
+}
+
+#[test]
+fn tmpdir_may_be_long_read_only_or_absent() {
+    let script = r#"mount -t tmpfs none /dev/shm && long=/dev/shm/$(printf %0191d 0) && mkdir $long /dev/shm/fixed &&
+        mount -t tmpfs -o ro none /dev/shm/fixed && exec 2>&1 &&
+        for TMPDIR in $long /dev/shm/fixed /dev/shm/absent; do
+            export TMPDIR; "$1" tidy && job -n 2 "$1" tidy && job -n 2 --mca btl ofi "$1" tidy && echo ran
+        done"#;
+    let Some(mut job) = with_mounts(script) else { return };
+    assert_eq!(
+        succeed(job.env("FI_TCP_IFACE", "lo").env("RMPI_MCA_btl_ofi_provider_include", "tcp")),
+        "ran\n".repeat(3)
+    );
 }
 
 #[test]
@@ -126,6 +194,7 @@ fn every_broadcast_takes_unlike_types_with_one_signature() {
     for (ranks, algorithm) in sizes.flat_map(|ranks| (0..=9).map(move |algorithm| (ranks, algorithm.to_string()))) {
         let forced = [("coll_tuned_bcast_algorithm", &*algorithm), ("coll_tuned_bcast_algorithm_segmentsize", "65537")];
         succeed(case("machine", "unlike_types", ranks, &forced).env("MOST", most));
+        succeed(case("machine", "unlike_types", ranks, &forced[..1]).env("MOST", most));
     }
 }
 

@@ -16,5 +16,6 @@ mod p2p;
 mod perf;
 mod plugins;
 mod profiling;
+mod reductions;
 mod tools;
 mod window;

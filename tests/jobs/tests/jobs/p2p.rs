@@ -1,6 +1,6 @@
 //! Point-to-point and partitioned communication, through the C API.
 
-use rmpi_tests::{TRANSPORTS, case, passes_everywhere, succeed};
+use rmpi_tests::{TRANSPORTS, case, is_slow, passes_everywhere, succeed, succeed_quietly};
 
 /// A module for each program, with a test for each of its cases that needs only two ranks on every transport.
 macro_rules! on_two_ranks {
@@ -19,7 +19,7 @@ on_two_ranks! {
     requests in "p2p_requests": any_and_some all errors_in_statuses persistent cancel freed generalized;
     buffered in "p2p_buffered": limits flush precedence ends;
     partitioned in "p2p_partitioned": cuts empty order while_blocked threads misuse;
-    process in "p2p_process": idle overtaking threads_on_one_cpu children signals while_computing;
+    process in "p2p_process": idle overtaking threads_on_one_cpu no_thread_starves children signals while_computing;
 }
 
 fn passes_everywhere_with(program: &str, which: &str, parameter: (&str, &str)) {
@@ -49,7 +49,7 @@ fn lanes_serve_threads_and_mixed_arrays() {
 /// `RMPI_SLOW_TESTS=1` adds the other transport, and a message of 5 GiB, which needs 10 GiB of memory.
 #[test]
 fn lengths_do_not_overflow() {
-    if std::env::var_os("RMPI_SLOW_TESTS").is_some() {
+    if is_slow() {
         passes_everywhere("p2p", "beyond_32_bits", 2);
         passes_everywhere("p2p", "five_gibibytes", 2);
     } else {
@@ -59,15 +59,16 @@ fn lengths_do_not_overflow() {
 
 #[test]
 fn messages_arrive_where_cross_memory_attach_is_denied() {
-    succeed(&mut case("p2p_process", "cross_memory_denied", 2, &[]));
-    succeed(case("p2p_process", "cross_memory_denied", 2, &[]).env("DENY_AT_START", "1"));
+    succeed_quietly(&mut case("p2p_process", "cross_memory_denied", 2, &[]));
+    succeed_quietly(case("p2p_process", "cross_memory_denied", 2, &[]).env("DENY_AT_START", "1"));
 }
 
 #[test]
 fn unexpected_messages_take_bounded_memory() {
     succeed(case("p2p_process", "flood", 4, &[]).env("MESSAGES", "1000000").env("MOST_MIB", "48"));
     let parameters = [("btl", "ofi"), ("pml_ob1_credit", "256k")];
-    succeed(case("p2p_process", "flood", 4, &parameters).env("MESSAGES", "40000").env("MOST_MIB", "8"));
+    let messages = if is_slow() { "1000000" } else { "40000" };
+    succeed(case("p2p_process", "flood", 4, &parameters).env("MESSAGES", messages).env("MOST_MIB", "8"));
 }
 
 #[test]

@@ -13,6 +13,7 @@ fn passes_on_every_route(which: &str, ranks: usize) {
 
 #[test]
 fn every_mode_moves_the_right_values_in_every_kind_of_window() {
+    passes_on_every_route("every_mode", 2);
     passes_on_every_route("every_mode", 3);
     succeed(&mut case("window", "every_mode", 2, &[("osc", "pt2pt")]));
 }
@@ -27,8 +28,8 @@ fn origins_on_and_off_the_node_share_locks_and_atomicity() {
 
 #[test]
 fn a_rank_alone_has_windows_too() {
-    succeed(&mut case("window", "every_mode", 1, &[]));
-    succeed(&mut case("window", "alone", 2, &[("btl", "ofi")]));
+    passes_on_every_route("every_mode", 1);
+    passes_on_every_route("alone", 2);
 }
 
 #[test]
