@@ -5,6 +5,7 @@
 # it or reaches the machine. Packages are unpacked into a cache and laid over /usr there; nothing is installed.
 
 set -euo pipefail
+[[ $EUID = 0 ]] || { echo "$0: making namespaces needs root" >&2 && exit 2; }
 
 project=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 profile=$(realpath "${RMPI_PROFILE:-$project/target/release}")
@@ -35,7 +36,6 @@ enter() {
     shift
     root=$cache/$(cksum <<<"$packages" | cut -d' ' -f1)
     if [[ -z ${RMPI_IN_BED-} ]]; then
-        [[ $EUID = 0 ]] || { echo "$0: making namespaces needs root" >&2 && exit 2; }
         [[ -x $rmpirun ]] || { echo "$0: $rmpirun is missing; build it, or set RMPI_PROFILE" >&2 && exit 2; }
         # shellcheck disable=SC2086 # one word for each package
         unpack "$root" $packages
