@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Mutex, OnceLock};
-use std::time::Instant;
+use std::sync::{Mutex, OnceLock, mpsc};
+use std::time::{Duration, Instant};
 
 use rmpi_base::{Result, bail};
 pub use rmpi_boot::host_name as processor_name;
@@ -160,13 +160,23 @@ pub fn finalize() -> Result<()> {
 #[cold]
 #[inline(never)]
 pub fn abort(code: i32, cause: &str) -> ! {
-    // SAFETY: flushing all of C's streams has no precondition. The program's last words should not be lost.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+    flush_streams();
     match boot() {
         Ok(boot) => boot.abort(code, cause),
         Err(_) => {
             eprintln!("rmpi: {cause}");
-            std::process::exit(if code as u8 == 0 { 1 } else { code })
+            std::process::exit(rmpi_boot::abort_status(code).into())
         }
+    }
+}
+
+/// Saves the program's last words in all of C's streams. One that another thread is reading would hold that up for ever.
+fn flush_streams() {
+    const PATIENCE: Duration = Duration::from_secs(2);
+    let (done, outcome) = mpsc::channel();
+    // SAFETY: flushing all streams has no precondition.
+    let flush = move || _ = done.send(unsafe { libc::fflush(std::ptr::null_mut()) });
+    if rmpi_boot::with_signals_blocked(|| std::thread::Builder::new().spawn(flush)).is_ok() {
+        _ = outcome.recv_timeout(PATIENCE);
     }
 }

@@ -13,6 +13,22 @@ static void aborts(void) {
     }
 }
 
+static void *reads(void *stream) {
+    fgetc(stream);
+    return NULL;
+}
+
+static void aborts_beside_a_reader(void) {
+    int ends[2];
+    pthread_t reader;
+    CHECK(!pipe(ends));
+    FILE *stream = fdopen(ends[0], "r");
+    CHECK(!pthread_create(&reader, NULL, reads, stream));
+    while (!ftrylockfile(stream)) funlockfile(stream), usleep(1000);
+    fputs("last words\n", fdopen(dup(STDOUT_FILENO), "w"));
+    MPI_Abort(WORLD, 5);
+}
+
 static void leaves(void) {
     if (rank == 1) exit(0);
 }
@@ -41,4 +57,5 @@ static void cpus(void) {
     CHECK(!pthread_create(&thread, NULL, print_cpus, NULL) && !pthread_join(thread, NULL));
 }
 
-CASES(CASE(hello), CASE(cpus), CASE(aborts), CASE(leaves), CASE(is_killed), CASE(starts_a_child))
+CASES(CASE(hello), CASE(cpus), CASE(aborts), CASE(aborts_beside_a_reader), CASE(leaves), CASE(is_killed),
+      CASE(starts_a_child))

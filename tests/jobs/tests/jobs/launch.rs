@@ -20,6 +20,12 @@ fn a_bad_end_gives_a_status_and_one_line() {
 }
 
 #[test]
+fn a_thread_that_reads_a_stream_does_not_hold_up_an_abort() {
+    let output = case("launch", "aborts_beside_a_reader", 1, &[]).output().unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(5), &b"last words\n"[..]));
+}
+
+#[test]
 fn a_program_is_a_job_of_one_only_when_it_is_alone() {
     let alone = || Command::new(program("launch"));
     assert_eq!(succeed(alone().arg("hello")), "0 of 1\n");
