@@ -13,7 +13,8 @@ fn shims(procedure: &Procedure) -> String {
     let mut code =
         format!("static {name}: Procedure = Procedure::new(c\"PMPI_{name}\", &[{}]);\n", conversions.join(", "));
 
-    // The same steps as `Procedure::run`, unrolled so that each compiles to what its argument needs.
+    // The same steps as `Procedure::run`, unrolled so that each compiles to what its argument needs. Entering an
+    // argument twice does no harm, so an unusual call starts again there.
     let mut run = "Procedure::run".to_owned();
     if procedure.hot {
         let steps = |step: &str| {
@@ -24,7 +25,9 @@ fn shims(procedure: &Procedure) -> String {
         run = format!("run_{name}");
         code += &format!(
             "#[inline(never)] fn {run}(procedure: &Procedure, how: How, given: &[A; {}]) {{\n\
-             let call = Call::new(how, given); {} let code = call.invoke(procedure, {count}); {} finish(given[{count}], code) }}\n",
+             let mut near = MaybeUninit::uninit(); let call = Call::new(how, given, &mut near); {}\n\
+             if !call.is_plain() {{ return procedure.run(how, given) }}\n\
+             let code = call.invoke_as_is(procedure, {count}); {} finish(given[{count}], code) }}\n",
             dummies.len() + 1 + dummies.iter().filter(|dummy| dummy.is_text()).count(),
             steps("enter"),
             steps("leave"),

@@ -1,6 +1,6 @@
 //! One call: its arguments on their way to C, and its results on their way back.
 
-use std::cell::{Cell, RefCell, UnsafeCell};
+use std::cell::{Cell, RefCell};
 use std::ffi::CStr;
 use std::mem::{MaybeUninit, transmute};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -56,10 +56,12 @@ impl Procedure {
     }
 
     /// `given` holds an address for each of C's parameters, then `ierror`, then the lengths of the strings.
+    #[inline(never)]
     pub fn run(&self, how: How, given: &[Address]) {
-        let call = Call::new(how, given);
+        let mut near = MaybeUninit::uninit();
+        let call = Call::new(how, given, &mut near);
         self.arguments.iter().enumerate().for_each(|(at, &argument)| call.enter(at, argument));
-        let code = call.invoke(self, self.arguments.len());
+        let code = call.invoke(self);
         self.arguments.iter().enumerate().for_each(|(at, &argument)| call.leave(at, argument));
         finish(given[self.arguments.len()], code);
     }
@@ -110,7 +112,7 @@ pub fn finish(ierror: Address, code: i32) {
     }
 }
 
-/// The state of one call. C writes to its memory, so it stays in place from the first `enter` to the last `leave`.
+/// The state of one call.
 pub struct Call<'a> {
     pub library: &'static Library,
     pub how: How,
@@ -121,13 +123,14 @@ pub struct Call<'a> {
     pub sections: Cell<u16>,
     caller: Cell<Option<Caller>>,
     used: Cell<usize>,
-    near: UnsafeCell<MaybeUninit<[usize; NEAR]>>,
+    near: Address,
     far: RefCell<Vec<Vec<u128>>>,
 }
 
 impl<'a> Call<'a> {
+    /// The scratch memory `near` is no field, because the compiler would then clear it with the others.
     #[inline(always)]
-    pub fn new(how: How, given: &'a [Address]) -> Self {
+    pub fn new(how: How, given: &'a [Address], near: &'a mut MaybeUninit<[usize; NEAR]>) -> Self {
         Self {
             library: Library::get(),
             how,
@@ -136,7 +139,7 @@ impl<'a> Call<'a> {
             sections: Cell::new(0),
             caller: Cell::new(None),
             used: Cell::new(0),
-            near: UnsafeCell::new(MaybeUninit::uninit()),
+            near: Address::of(near.as_mut_ptr()),
             far: RefCell::new(Vec::new()),
         }
     }
@@ -186,9 +189,14 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Calls C with the first `count` words.
+    /// Whether [`Call::invoke_as_is`] is all that is left to do.
     #[inline(always)]
-    pub fn invoke(&self, procedure: &Procedure, count: usize) -> i32 {
+    pub fn is_plain(&self) -> bool {
+        self.sections.get() == 0 && self.caller.get().is_none()
+    }
+
+    fn invoke(&self, procedure: &Procedure) -> i32 {
+        let count = procedure.arguments.len();
         if self.sections.get() != 0 {
             return self.invoke_with_sections(procedure);
         }
@@ -199,6 +207,7 @@ impl<'a> Call<'a> {
         code
     }
 
+    /// Calls C with the first `count` words.
     #[inline(always)]
     pub fn invoke_as_is(&self, procedure: &Procedure, count: usize) -> i32 {
         procedure.call(self.how, &self.words.each_ref().map(Cell::get)[..count])
@@ -217,7 +226,7 @@ impl<'a> Call<'a> {
             return self.allocate(words * size_of::<usize>());
         }
         self.used.set(used + words);
-        Address::of(self.near.get()).at::<usize>(used)
+        self.near.at::<usize>(used)
     }
 
     /// Room for `bytes` bytes of any type until the call ends.

@@ -20,6 +20,8 @@ mod untabled;
 
 #[allow(non_snake_case, non_upper_case_globals, unused_imports, clippy::all, reason = "generated")]
 mod exports {
+    use std::mem::MaybeUninit;
+
     use crate::address::Address as A;
     use crate::argument::{Argument::*, Flow::*, Kind::*, Length::*, Root, Usage::*, Width::*};
     use crate::call::{Call, How, Procedure, finish};
