@@ -1,7 +1,7 @@
 //! Opens a lane, with sizes that suit its provider.
 
 use std::mem::ManuallyDrop;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use libfabric_sys::Api;
 use rmpi_base::{Result, bail};
@@ -108,6 +108,7 @@ impl Lane {
             limits,
             unposted: (0..shape.receives).collect(),
             free: (0..shape.sends).rev().collect(),
+            cold: (0, Instant::now()),
             destination: vec![None; shape.sends],
             loans: vec![Vec::new(); shape.sends],
             borrows_from: if gathers { BORROW_FROM } else { usize::MAX },

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use libfabric_sys::{FI_RECV, FI_SEND, fi_context2};
-use memmap2::{Advice, MmapMut, MmapRaw};
+use memmap2::{Advice, MmapMut, MmapRaw, UncheckedAdvice};
 use rmpi_base::{Result, error};
 
 use crate::fabric::{Endpoint, Operation, Registration};
@@ -42,6 +42,7 @@ pub(crate) struct Pool {
     pub shape: Shape,
     memory: MmapRaw,
     descriptor: *mut c_void,
+    is_pinned: bool,
 }
 
 impl Pool {
@@ -63,7 +64,10 @@ impl Pool {
             error!(NoMem, "{cause}; {} KiB must be locked in memory, so check `ulimit -l`", len >> 10)
         })?;
         let descriptor = registration.as_ref().map_or(null_mut(), Registration::descriptor);
-        Ok((Self { shape, memory, descriptor }, registration))
+        Ok((
+            Self { shape, memory, descriptor, is_pinned: registration.is_some() || !endpoint.offer.is_tcp() },
+            registration,
+        ))
     }
 
     #[inline]
@@ -99,6 +103,20 @@ impl Pool {
         let offset = self.shape.operations() * CONTEXT + self.index(ticket) * self.shape.slot.next_multiple_of(64);
         let base = self.memory.as_mut_ptr().wrapping_add(offset);
         Operation { base, len, descriptor: self.descriptor, context: self.context(ticket) }
+    }
+
+    /// Gives the pages of a slot back to the system, unless they are pinned.
+    ///
+    /// # Safety
+    /// The provider does not hold the slot, and nobody needs its contents.
+    pub unsafe fn release(&mut self, ticket: Ticket) {
+        let (page, start) =
+            (rustix::param::page_size(), self.operation(ticket, 0).base.addr() - self.memory.as_ptr().addr());
+        let (first, end) = (start.next_multiple_of(page), (start + self.shape.slot) / page * page);
+        if !self.is_pinned && first < end {
+            // SAFETY: the pages lie wholly within the slot. A refusal only leaves them in place.
+            let _ = unsafe { self.memory.unchecked_advise_range(UncheckedAdvice::DontNeed, first, end - first) };
+        }
     }
 
     /// The first `len` bytes of a receive or send slot.

@@ -23,6 +23,8 @@ const COLD_AFTER: Duration = Duration::from_millis(1);
 const BUSY_STREAK: u32 = 3;
 /// How long the provider may refuse all that is left at the end. It does so for ever if the peer has closed.
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a send slot keeps its memory unused, so that one burst does not cost megabytes for good.
+const KEEP_SLOTS: Duration = Duration::from_secs(5);
 
 /// After so many sleeps without a completion the lane looks for a caller that it cannot accept, and after as many more
 /// that all find one, it gives up.
@@ -177,8 +179,17 @@ impl Lane {
         Ok(())
     }
 
+    fn release_cold_slots(&mut self) {
+        if self.cold.1.elapsed() >= KEEP_SLOTS {
+            // SAFETY: the slots are free.
+            self.free[..self.cold.0].iter().for_each(|&slot| unsafe { self.pool.release(Ticket::Send(slot)) });
+            self.cold = (self.free.len(), Instant::now());
+        }
+    }
+
     pub fn prepare_sleep(&mut self) -> Result<Wake> {
         self.flush()?;
+        self.release_cold_slots();
         let wake = self.endpoint.arm();
         self.watchdog.before_sleep(wake)?;
         self.endpoint.reap(&mut self.ended)?;

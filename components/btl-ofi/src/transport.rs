@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
+use std::time::Instant;
 
 use rmpi_base::{Peer, Result, bail};
 use rmpi_btl::{
@@ -46,6 +47,8 @@ pub(crate) struct Lane {
     pub unposted: Vec<usize>,
     /// The unused send slots, the warmest last.
     pub free: Vec<usize>,
+    /// So many of the first of those have not been used since this moment.
+    pub cold: (usize, Instant),
     /// The latest peer of each send slot.
     pub destination: Vec<Option<Peer>>,
     /// The bodies that each send slot leaves a gap for.
@@ -108,6 +111,7 @@ impl Lane {
     #[inline]
     pub fn start_message(&mut self, to: Peer) {
         let slot = self.free.pop().expect("the caller saw a free slot");
+        self.cold.0 = self.cold.0.min(self.free.len());
         let link = &mut self.links[to];
         if link.unsent.is_empty() {
             self.waiting.push(to);
