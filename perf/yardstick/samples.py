@@ -36,7 +36,9 @@ def report(samples: Samples, names: list[str]) -> dict[str, list[float]]:
     print(f"{'case:bytes':36}{'cores':6}" + "".join(f"{n:>12}" for n in names) + f"{'lead':>8}")
     for case in dict.fromkeys(case for case, _ in samples):
         for distance in sorted(comparable(samples, case)):
-            median = {name: statistics.median(values) for name, values in samples[case, distance].items()}
+            median = {
+                name: statistics.median(values) for name, values in samples[case, distance].items() if name in names
+            }
             line = f"{case:36}{distance:6}" + "".join(
                 f"{median[n]:12.3f}" if n in median else f"{'-':>12}" for n in names
             )

@@ -1,10 +1,5 @@
 /* More steps and checks for cases.c: what its twelve groups leave out. */
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
+#include "../../tests/jobs/c/deny.h"
 
 enum { MOST_RANKS = 256, MANY = 10000, PARTITIONS = 8 };
 static int counts[MOST_RANKS], starts[MOST_RANKS], byte_starts[MOST_RANKS];
@@ -199,21 +194,35 @@ static void make_sum(void) {
 }
 static void own_allreduce(void) { MPI_Allreduce(out, in, count, MPI_DOUBLE, own_sum, WORLD); }
 
-/* Makes cross-memory attach fail, as most containers do. */
-static void deny_cross_memory(void) {
-    struct sock_filter filter[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-    };
-    struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)) exit(2);
+/* ---- the floor: no MPI. Each core copies half of the bytes from its own memory, and one line passes a signal ---- */
+
+static void pass_line(int from) {
+    static long passes;
+    _Atomic long *line = probe_line + 32;
+    passes++;
+    if (rank == from) atomic_store_explicit(line, passes, memory_order_release);
+    else while (atomic_load_explicit(line, memory_order_acquire) < passes) {}
+}
+static void floor_pingpong(void) {
+    for (int from = 0; from < 2; from++) memcpy(in, out, 4L * count), pass_line(from);
+}
+static void floor_stream(void) {
+    for (int i = 0; i < WINDOW; i++) {
+        long at = (long)i * count % (ARENA / 8 - count);
+        memcpy(in + at, out + at, 4L * count);
+    }
+    pass_line(0), pass_line(1);
 }
 
 #define SIZES {8, 16 * KiB, MiB}
+#define CURVE(name, step, check) \
+    {"node", name, step, check, {8, 32, 128, 512, 2 * KiB}, 0, 0}, \
+    {"node", name, step, check, {8 * KiB, 32 * KiB, 128 * KiB, 512 * KiB, 2 * MiB}, 0, 0}
 #define WIDER_CASES \
+    CURVE("curve/pingpong", pingpong, from_left), \
+    CURVE("curve/stream", stream, streamed), \
+    CURVE("floor/pingpong", floor_pingpong, 0), \
+    CURVE("floor/stream", floor_stream, 0), \
     {"node", "vector/gather", gather, gathered, SIZES, 0, 0}, \
     {"node", "vector/gatherv", gatherv, gathered, SIZES, 0, equal_blocks}, \
     {"node", "vector/scatter", scatter, transposed, SIZES, 0, equal_blocks}, \
