@@ -7,6 +7,7 @@
 //! quiet channels, so idle peers cost nothing. A frame that races with that clearing is found by the next sweep.
 
 mod layout;
+mod pace;
 mod port;
 mod ring;
 mod route;
@@ -56,7 +57,7 @@ pub struct Sm {
     positions: Vec<u32>,
     first: Peer,
     polls: u32,
-    /// Counts the flushes, each of which ends a burst.
+    /// Counts the polls and other flushes, each of which ends a burst.
     flushes: u32,
     open: Vec<usize>,
     /// The ports that may have a batch.
@@ -140,9 +141,9 @@ impl Sm {
     #[cold]
     fn connect(&mut self, position: usize) -> Result<()> {
         let (me, peer) = (self.node.index(), self.node.job().neighbours[position].peer);
-        let (doorbell, inbox) = (&self.node.desk(position).doorbell, &self.layout.inbox(position)[me / 64]);
+        let (desk, inbox) = (self.node.desk(position), &self.layout.inbox(position)[me / 64]);
         self.ports[position] =
-            Some(Box::new(Port::new(self.layout.channel(position)?, peer, doorbell, inbox, 1 << (me % 64))));
+            Some(Box::new(Port::new(self.layout.channel(position)?, peer, desk, inbox, 1 << (me % 64))));
         self.open.push(position);
         Ok(())
     }
@@ -182,10 +183,10 @@ impl Btl for Sm {
     }
 
     #[inline(always)]
-    fn send(&mut self, to: Peer, header: Header, body: impl Body, _: Urgency) -> Result<Post> {
+    fn send(&mut self, to: Peer, header: Header, body: impl Body, urgency: Urgency) -> Result<Post> {
         let (position, flushes, batch_below) = (self.position(to), self.flushes, self.batch_below);
         let port = self.port(position)?;
-        let post = port.send(header, body, flushes, batch_below);
+        let post = port.send(header, body, urgency, flushes, batch_below);
         if post == Post::Held && !std::mem::replace(&mut port.listed, true) {
             self.holding.push(position);
         }
@@ -223,16 +224,12 @@ impl Btl for Sm {
 
     unsafe fn expose(&mut self, peer: Peer, base: *mut u8, len: usize, access: Direction) -> Option<Region> {
         self.pulse.beat();
-        let (position, is_private) = (self.position(peer), self.node.locate(base, len).is_none());
-        let address = match access {
-            Direction::Read if len <= route::NEAR_RING && is_private && self.reach.is_near(position) => {
-                self.reach.name(base, len)
-            }
+        let (position, mut address) = (self.position(peer), self.reach.name(base, len)?);
+        address.quick = access == Direction::Read
+            && (address.is_shared() || len > route::NEAR_RING || !self.reach.is_near(position))
             // SAFETY: the caller's promise.
-            Direction::Read => unsafe { self.reach.offer(base, len, &[position]) },
-            Direction::Write => self.reach.name(base, len),
-        };
-        Some(Region { key: Key(address?.words()), handle: 0 })
+            && unsafe { self.reach.is_quick(position, address, base, len) };
+        Some(Region { key: Key(address.words()), handle: 0 })
     }
 
     fn withdraw(&mut self, _: Peer, _: Region) {}

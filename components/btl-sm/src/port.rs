@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rmpi_base::Peer;
-use rmpi_btl::{Body, Header, Post, Sink};
-use rmpi_shm::Doorbell;
+use rmpi_btl::{Body, Header, Post, Sink, Urgency};
+use rmpi_shm::{Desk, Doorbell};
 
 use crate::layout::Shared;
+use crate::pace::Pace;
 use crate::ring::{Channel, Visitor};
 
 /// Frames read from one channel before the others get a turn.
@@ -25,6 +26,7 @@ pub(crate) struct Port {
     pub channel: Channel<Shared>,
     peer: Peer,
     doorbell: &'static Doorbell,
+    pace: Pace,
     /// This rank's word and bit in the peer's inbox, which the layout keeps mapped.
     inbox: *const AtomicU64,
     bit: u64,
@@ -54,17 +56,27 @@ impl<S: Sink> Visitor for From<'_, S> {
 }
 
 impl Port {
-    pub fn new(channel: Channel<Shared>, peer: Peer, doorbell: &'static Doorbell, inbox: &AtomicU64, bit: u64) -> Self {
-        Self { channel, peer, doorbell, inbox, bit, burst: (0, 0), busy: false, listed: false }
+    pub fn new(channel: Channel<Shared>, peer: Peer, desk: &'static Desk, inbox: &AtomicU64, bit: u64) -> Self {
+        let (doorbell, pace) = (&desk.doorbell, Pace::new(&desk.pulse));
+        Self { channel, peer, doorbell, pace, inbox, bit, burst: (0, 0), busy: false, listed: false }
     }
 
     /// Sends a frame, after the flush with the number `flushes`. Bodies shorter than `batch_below` may be gathered.
     #[inline(always)]
-    pub fn send(&mut self, header: Header, body: impl Body, flushes: u32, batch_below: usize) -> Post {
+    pub fn send(
+        &mut self,
+        header: Header,
+        body: impl Body,
+        urgency: Urgency,
+        flushes: u32,
+        batch_below: usize,
+    ) -> Post {
+        let len = body.size();
         let earlier = if self.burst.1 == flushes { self.burst.0 } else { 0 };
+        let earlier = if urgency == Urgency::Later { earlier.max(BURST) } else { earlier };
         self.burst = (earlier.wrapping_add(1), flushes);
-        let post = if earlier >= BURST && body.size() < batch_below {
-            let full = self.channel.batched() >= FULL_BATCH || !self.channel.can_append(body.size());
+        let post = if earlier >= BURST && len < batch_below {
+            let full = self.channel.batched() >= FULL_BATCH || !self.channel.can_append(len);
             let due = full || earlier.is_multiple_of(BATCH_FRAMES);
             let flushed = due && self.flush();
             if full && !flushed {
@@ -73,6 +85,9 @@ impl Port {
             self.channel.append(header, body);
             Post::Held
         } else if self.channel.write(header, body) {
+            if earlier == 0 && self.channel.awaits_reply() {
+                self.pace.begin(len);
+            }
             Post::Done
         } else {
             return Post::Retry;
@@ -99,7 +114,11 @@ impl Port {
     /// Returns whether any frame has come.
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let found = if sink.patient() { self.channel.expects_frame() } else { self.channel.has_frame() };
+        let found = if sink.patient() {
+            !self.pace.is_pausing() && self.channel.expects_frame()
+        } else {
+            self.channel.has_frame()
+        };
         if found {
             self.drain(sink);
             return true;

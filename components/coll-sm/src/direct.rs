@@ -22,12 +22,12 @@ const FETCH: usize = 512 << 10;
 pub(crate) async fn reduce(area: &mut Area, args: &Reduce, root: Option<usize>, combiner: Combiner) -> Result<bool> {
     let (len, needs_result) = (args.input().len(), |rank| root.is_none_or(|root| root == rank));
     let (private_serves, reach) = (area.is_pair() && args.send.is_some(), &mut area.reach);
-    let input = args
-        .input()
-        .contiguous()
-        .filter(|&base| private_serves || reach.name(base, len).is_some_and(Address::is_shared));
-    // SAFETY: it is the operand's own range.
-    let input = input.and_then(|base| unsafe { reach.offer(base, len, &area.positions) }).filter(|input| input.quick);
+    let reader = area.positions[usize::from(area.me == 0)];
+    let input = args.input().contiguous().and_then(|base| {
+        let address = reach.name(base, len).filter(|address| private_serves || address.is_shared())?;
+        // SAFETY: it is the operand's own range.
+        unsafe { reach.is_quick(reader, address, base, len) }.then_some(address)
+    });
     let output =
         args.recv.contiguous().filter(|&base| input.is_some() && needs_result(area.me) && reach.is_cheap(base, len));
     let output = output.and_then(|base| reach.name(base, len));

@@ -8,6 +8,7 @@ mod area;
 mod direct;
 mod movement;
 mod pair;
+mod parcels;
 mod reduction;
 mod setup;
 mod tree;
@@ -23,7 +24,7 @@ use rmpi_coll::{Blocks, Call, Exchange, Gather, Outcome, Peers, Team};
 use rmpi_mca::{Component, Param, Settings};
 use rmpi_shm::{Methods, Node};
 
-use area::Area;
+use area::{Area, Waiting};
 
 static SETUP_AFTER: Param<u32> = Param::new(
     "coll_sm_setup_after",
@@ -48,13 +49,13 @@ pub struct Config {
     node: &'static Node,
     setup_after: u32,
     radix: usize,
-    /// Whether a waiting rank should give up its core at once.
-    polite: bool,
+    /// That of blocking calls.
+    waiting: Waiting,
     verbose: bool,
 }
 
 impl Config {
-    /// The component as the parameters describe it.
+    /// The component as the parameters describe it. A `polite` rank gives up its core as soon as it waits.
     pub fn new(settings: &Settings, node: &'static Node, polite: bool) -> Self {
         let radix = match settings.get(&RADIX) {
             0 if node.job().crowded() => usize::MAX,
@@ -66,7 +67,11 @@ impl Config {
             node,
             setup_after: settings.get(&SETUP_AFTER),
             radix,
-            polite,
+            waiting: match polite {
+                true if node.job().crowded() => Waiting::Sharing,
+                true => Waiting::Polite,
+                false => Waiting::Spinning,
+            },
             verbose: settings.verbosity("coll") > 0,
         }
     }
@@ -119,7 +124,7 @@ impl Shared {
     /// Whether [`Shared::run_in_pair`] can take `call`, which the rank `me` makes. It then does what [`Turn::offer`] would.
     #[inline(always)]
     pub fn is_for_pair(&self, call: &Call, me: usize) -> bool {
-        self.paired.load(Relaxed) && suits(call, 2) && call.bytes(me, 2) <= area::PAIR_BYTES
+        self.paired.load(Relaxed) && suits(call, 2) && pair::takes(call, me)
     }
 
     /// The shortest way for the shortest calls. `spins` allows a wait to spin briefly.
@@ -128,7 +133,7 @@ impl Shared {
         let _turn = self.turn().await;
         // SAFETY: this is the only turn.
         let Stage::Ready(area) = (unsafe { &mut *self.stage.get() }) else { unreachable!("a pair has its area") };
-        area.spins = spins;
+        area.waiting = if spins { Waiting::Spinning } else { Waiting::Polite };
         pair::run(area, call).await;
         area.agreement()
     }
@@ -163,9 +168,9 @@ pub fn suits(call: &Call, ranks: usize) -> bool {
     let worth = |bytes: usize| ranks > 2 || bytes <= movement::PAIR_LIMIT;
     ranks > 1
         && match call {
-            Call::Barrier => true,
-            // Messages between two ranks already reuse their buffers.
-            Call::Bcast(data, _) => ranks > 2 || data.len() <= area::PAIR_BYTES,
+            Call::Barrier | Call::Gather(..) | Call::Gatherv(..) | Call::Scatter(..) | Call::Scatterv(..) => true,
+            // Longer messages between two ranks reuse their buffers.
+            Call::Bcast(data, _) => ranks > 2 || data.len() <= area::TRAY,
             Call::Allreduce(args) | Call::Reduce(args, _) => args.op.kernel().is_some(),
             Call::Allgather(Gather { recv: Blocks::Even { each, .. }, .. }) => worth(*each),
             Call::Alltoall(Exchange { recv: Blocks::Even { each, .. }, .. }) => {
@@ -201,15 +206,21 @@ impl Turn<'_> {
             }
         }
         let Stage::Ready(area) = stage else { return Ok(Outcome::Declined) };
-        area.spins = blocking && !config.polite;
+        area.waiting = if blocking { config.waiting } else { Waiting::Polite };
         match call {
-            _ if area.is_pair() && call.bytes(area.me, 2) <= area::PAIR_BYTES => pair::run(area, call).await,
+            _ if area.is_pair() && pair::takes(call, area.me) => pair::run(area, call).await,
             Call::Barrier => reduction::barrier(area).await,
-            Call::Bcast(data, root) => movement::bcast(area, data, root.index(), config.polite).await,
+            Call::Bcast(data, root) => movement::bcast(area, data, root.index(), config.node.job().crowded()).await,
             Call::Allreduce(args) => reduction::reduce(area, args, None).await?,
             Call::Reduce(args, root) => reduction::reduce(area, args, Some(root.index())).await?,
             Call::Allgather(args) => movement::allgather(area, args).await,
             Call::Alltoall(args) => movement::alltoall(area, args).await,
+            Call::Gather(args, root) | Call::Gatherv(args, root) => {
+                parcels::gather(area, peers, args, root.index()).await?
+            }
+            Call::Scatter(args, root) | Call::Scatterv(args, root) => {
+                parcels::scatter(area, peers, args, root.index()).await?
+            }
             _ => return Ok(Outcome::Declined),
         }
         area.agreement().map(|()| Outcome::Done)

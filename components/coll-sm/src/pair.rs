@@ -6,7 +6,14 @@ use rmpi_coll::Call;
 
 use crate::area::{Area, PAIR_BYTES};
 
-/// Runs a call of at most [`PAIR_BYTES`] bytes.
+/// Whether both ranks know that a call which suits the component is short enough.
+#[inline(always)]
+pub(crate) fn takes(call: &Call, me: usize) -> bool {
+    !matches!(call, Call::Gather(..) | Call::Gatherv(..) | Call::Scatter(..) | Call::Scatterv(..))
+        && call.bytes(me, 2) <= PAIR_BYTES
+}
+
+/// Runs a call that it [`takes`].
 #[inline(always)]
 pub(crate) async fn run(area: &mut Area, call: &Call) {
     let (me, other, len) = (area.me, 1 - area.me, call.bytes(area.me, 2));

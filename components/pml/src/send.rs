@@ -12,7 +12,11 @@ use crate::{Pml, State};
 
 #[inline]
 pub(crate) fn urgency(caller: Caller) -> Urgency {
-    if caller == Caller::Waits { Urgency::Now } else { Urgency::Soon }
+    match caller {
+        Caller::Waits => Urgency::Now,
+        Caller::GoesOn => Urgency::Soon,
+        Caller::SendsMore => Urgency::Later,
+    }
 }
 
 /// What became of a send.

@@ -1,4 +1,4 @@
-//! Errors, identifiers and the short copy that every part of rmpi shares.
+//! Errors, identifiers and the copies that every part of rmpi shares.
 //!
 //! This crate calls only the C library, for the process's limits, and holds no constant of any ABI.
 
@@ -7,6 +7,6 @@ mod error;
 mod ids;
 pub mod limits;
 
-pub use copy::copy;
+pub use copy::{copy, copy_lines};
 pub use error::{Class, Error, Result};
 pub use ids::{ContextId, Peer, Rank, Tag};

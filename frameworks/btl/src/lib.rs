@@ -42,6 +42,8 @@ pub enum Urgency {
     Now,
     /// More may follow: the transport may hold the frame back until its next [`Btl::poll`].
     Soon,
+    /// The same, and more is likely to follow.
+    Later,
 }
 
 /// How a process with nothing to do learns that this transport has work.

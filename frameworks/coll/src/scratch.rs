@@ -21,8 +21,8 @@ thread_local! {
 /// of an `async fn` does, and be declared before the operations that use the buffer.
 pub struct Scratch {
     inline: MaybeUninit<[u128; INLINE / 16]>,
-    /// Only its capacity is used.
-    block: Vec<u8>,
+    /// Only its capacity is used. The zeros of an empty vector would make the compiler clear the bytes beside them too.
+    block: Option<Vec<u8>>,
 }
 
 impl Default for Scratch {
@@ -36,7 +36,7 @@ impl Scratch {
     /// No memory yet.
     #[inline]
     pub const fn new() -> Self {
-        Self { inline: MaybeUninit::uninit(), block: Vec::new() }
+        Self { inline: MaybeUninit::uninit(), block: None }
     }
 
     /// `len` bytes of unspecified value, in place of any earlier buffer.
@@ -70,14 +70,13 @@ impl Scratch {
             let fitting = (0..free.len()).rev().filter(|&index| free[index].capacity() >= needed);
             fitting.min_by_key(|&index| free[index].capacity()).map(|index| free.remove(index))
         };
-        self.block = FREE.try_with(reuse).ok().flatten().unwrap_or_default();
-        self.block.try_reserve_exact(needed).map_err(|_| error!(NoMem, "no room for {len} bytes of scratch memory"))?;
-        let start = self.block.as_mut_ptr();
+        let block = self.block.insert(FREE.try_with(reuse).ok().flatten().unwrap_or_default());
+        block.try_reserve_exact(needed).map_err(|_| error!(NoMem, "no room for {len} bytes of scratch memory"))?;
+        let start = block.as_mut_ptr();
         Ok(start.wrapping_add(start.align_offset(LINE)))
     }
 
-    fn keep_block(&mut self) {
-        let block = std::mem::take(&mut self.block);
+    fn keep(block: Vec<u8>) {
         // A thread that is ending just frees the block.
         let _ = FREE.try_with(|free| {
             let free = &mut *free.borrow_mut();
@@ -92,8 +91,8 @@ impl Scratch {
 impl Drop for Scratch {
     #[inline]
     fn drop(&mut self) {
-        if (1..=KEPT_BYTES).contains(&self.block.capacity()) {
-            self.keep_block();
+        if let Some(block) = self.block.take_if(|block| (1..=KEPT_BYTES).contains(&block.capacity())) {
+            Self::keep(block);
         }
     }
 }

@@ -131,6 +131,8 @@ pub enum Caller {
     Waits,
     /// It may start more operations or compute.
     GoesOn,
+    /// The same, and it is likely to send more to this peer.
+    SendsMore,
 }
 
 /// A message as a receive or a probe sees it.

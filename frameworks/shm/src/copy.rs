@@ -14,16 +14,7 @@ const WHOLE_LINES_FROM: usize = 512;
 pub unsafe fn overwrite(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        if cfg!(target_arch = "x86_64") && len >= WHOLE_LINES_FROM {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::asm!(
-                "rep movsb",
-                inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
-                options(nostack, preserves_flags),
-            );
-        } else {
-            rmpi_base::copy(from, to, len);
-        }
+        if len >= WHOLE_LINES_FROM { rmpi_base::copy_lines(from, to, len) } else { rmpi_base::copy(from, to, len) }
     }
 }
 

@@ -52,7 +52,7 @@ impl Node {
     }
 
     /// The block of this process that holds `len` bytes at `address`, if any, and their position in it.
-    pub fn locate(&self, address: *const u8, len: usize) -> Option<(Extent, usize)> {
+    pub(crate) fn locate(&self, address: *const u8, len: usize) -> Option<(Extent, usize)> {
         let (&base, &extent) = self.heap.blocks().live.range(..=address.addr()).next_back()?;
         let offset = address.addr() - base;
         (offset + len <= extent.len).then_some((extent, offset))

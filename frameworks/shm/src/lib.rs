@@ -20,5 +20,5 @@ pub use doorbell::{Doorbell, Ticket};
 pub use errand::Errands;
 pub use heap::Block;
 pub use node::{Desk, Extent, Mapping, Node, PLOTS};
-pub use pulse::Pulse;
+pub use pulse::{Gauge, Pulse};
 pub use reach::{Address, HUGE_PAGES, Methods, Reach, SINGLE_COPY};

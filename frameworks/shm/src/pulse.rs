@@ -9,6 +9,8 @@ use crate::node::Node;
 
 /// A line that comes faster than this came from under the same last-level cache.
 const ONE_CACHE: Duration = Duration::from_nanos(70);
+/// No line takes this long unless its reader was interrupted.
+const DISTURBED: Duration = Duration::from_nanos(500);
 /// A distance is measured once in this many times that it is asked for.
 const SAMPLE_EVERY: u8 = 8;
 
@@ -42,27 +44,48 @@ impl Node {
 }
 
 /// What reading one rank's pulse has shown.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Gauge {
+#[derive(Clone, Copy)]
+pub struct Gauge {
     countdown: u8,
     last_seen: u32,
-    /// A bit for each sample, the latest lowest: whether it was quick.
-    quick: u8,
+    /// The times of the last three reads.
+    samples: [Duration; 3],
+}
+
+impl Default for Gauge {
+    fn default() -> Self {
+        Self { countdown: 0, last_seen: 0, samples: [Duration::MAX; 3] }
+    }
 }
 
 impl Gauge {
-    /// Whether two of the last three samples say that the rank with `pulse` shares this one's cache.
-    pub fn is_near(&mut self, pulse: &Pulse) -> bool {
+    /// Times a read of `pulse`.
+    pub fn sample(&mut self, pulse: &Pulse) {
+        let (start, before) = (Instant::now(), Instant::now());
+        let seen = pulse.0.load(Acquire);
+        let time = before.elapsed().saturating_sub(before - start);
+        // An unchanged word came from this core's own cache.
+        if std::mem::replace(&mut self.last_seen, seen) != seen {
+            self.samples = [time, self.samples[0], self.samples[1]];
+        }
+    }
+
+    /// The time in which a line comes from that rank, if it is known and says that they share no cache.
+    pub fn far_transfer(&self) -> Option<Duration> {
+        Some(self.median()).filter(|time| (ONE_CACHE..DISTURBED).contains(time))
+    }
+
+    /// Whether the rank with `pulse` shares this one's cache.
+    pub(crate) fn is_near(&mut self, pulse: &Pulse) -> bool {
         if self.countdown == 0 {
-            let (start, before) = (Instant::now(), Instant::now());
-            let seen = pulse.0.load(Acquire);
-            let time = before.elapsed().saturating_sub(before - start);
-            // An unchanged word came from this core's own cache.
-            if std::mem::replace(&mut self.last_seen, seen) != seen {
-                self.quick = self.quick << 1 | u8::from(time < ONE_CACHE);
-            }
+            self.sample(pulse);
         }
         self.countdown = (self.countdown + 1) % SAMPLE_EVERY;
-        (self.quick & 7).count_ones() >= 2
+        self.median() < ONE_CACHE
+    }
+
+    fn median(&self) -> Duration {
+        let [a, b, c] = self.samples;
+        a.clamp(b.min(c), b.max(c))
     }
 }

@@ -176,23 +176,19 @@ impl Reach {
         self.methods.attach.then(|| Address { block: None, at: base.expose_provenance(), quick: false })
     }
 
-    /// Like [`Reach::name`], for one transfer of data to the ranks `readers`, and says whether that would be quick.
+    /// Counts one transfer to `reader` of the bytes that have `address` as their name. Returns whether a single copy
+    /// would be quick.
     ///
     /// # Safety
     /// The bytes are readable.
-    pub unsafe fn offer(&mut self, base: *const u8, len: usize, readers: &[usize]) -> Option<Address> {
-        let address = self.name(base, len)?;
-        let me = self.node.index();
-        if readers.iter().find(|&&reader| reader != me).is_some_and(|&reader| !self.allowed(reader, address)) {
-            return Some(address);
+    pub unsafe fn is_quick(&mut self, reader: usize, address: Address, base: *const u8, len: usize) -> bool {
+        if !self.allowed(reader, address) {
+            return false;
         }
         // SAFETY: the caller's promise.
-        let quick = if unsafe { self.fingerprints.is_steady(base, len) } {
-            self.is_cheap(base, len)
-        } else {
-            len >= UNCACHED_FROM && self.weigh(base, len, UNCACHED_DISCOUNT)
-        };
-        Some(Address { quick, ..address })
+        let is_steady = unsafe { self.fingerprints.is_steady(base, len) };
+        let discount = if is_steady { 1 } else { UNCACHED_DISCOUNT };
+        (is_steady || len >= UNCACHED_FROM) && (address.is_shared() || self.is_on_huge_pages(base, len, discount))
     }
 
     /// Whether `rank` shares this one's last-level cache.
@@ -205,14 +201,14 @@ impl Reach {
 
     /// Counts a transfer of a buffer of this rank. Returns whether others copy it as fast as their own memory.
     pub fn is_cheap(&self, base: *const u8, len: usize) -> bool {
-        self.weigh(base, len, 1)
+        self.node.locate(base, len).is_some() || self.is_on_huge_pages(base, len, 1)
     }
 
-    fn weigh(&self, base: *const u8, len: usize, discount: usize) -> bool {
+    fn is_on_huge_pages(&self, base: *const u8, len: usize, discount: usize) -> bool {
         let moving = &self.node.desk(self.node.index()).moving;
-        let on_huge_pages =
-            || self.node.huge_pages.lock().is_ok_and(|mut pages| pages.note(base.addr(), len, discount, moving));
-        self.node.locate(base, len).is_some() || (self.methods.attach && self.methods.huge_pages && on_huge_pages())
+        self.methods.attach
+            && self.methods.huge_pages
+            && self.node.huge_pages.lock().is_ok_and(|mut pages| pages.note(base.addr(), len, discount, moving))
     }
 
     /// Whether a copy from or to `address` is expected to work.

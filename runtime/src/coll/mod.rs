@@ -64,12 +64,6 @@ struct Way<'a> {
     shared: Option<&'a Shared>,
 }
 
-impl<'a> Way<'a> {
-    fn new(form: Form, shared: Option<&'a Shared>) -> Self {
-        Self { form, shared }
-    }
-}
-
 /// A call that runs as a task.
 struct Order {
     comm: Arc<Comm>,
@@ -113,12 +107,11 @@ impl Comm {
         let fits = check::call(self, call)?;
         let tag = next_tag(&self.coll.blocking.calls, 0);
         if self.is_for_pair(&self.coll.blocking.shared, call) {
-            // Its wait may never poll, and a peer may need what is held back before it joins.
-            self.lane.flush();
+            self.end_burst();
             let run = self.coll.blocking.shared.run_in_pair(call, !self.lane.polite);
             return block_at(self, Site::Collective(self, call), run).and(fits);
         }
-        self.run_blocking(call, Way::new(Form::Blocking, Some(&self.coll.blocking.shared)), tag).and(fits)
+        self.run_blocking(call, Way { form: Form::Blocking, shared: Some(&self.coll.blocking.shared) }, tag).and(fits)
     }
 
     /// Starts a collective.
@@ -132,6 +125,12 @@ impl Comm {
     #[inline(always)]
     fn is_for_pair(&self, shared: &Shared, call: &Call) -> bool {
         self.coll.plain_pair.load(Relaxed) && shared.is_for_pair(call, self.rank().index())
+    }
+
+    /// Precedes a call in shared memory. That may never poll, and a peer may need what is held back before it joins.
+    #[inline(always)]
+    fn end_burst(&self) {
+        self.lane.flush();
     }
 
     /// An inactive persistent request for a collective.
@@ -150,7 +149,7 @@ impl Comm {
 
     /// Waits until all ranks have made their last call on this communicator.
     pub(crate) fn last_barrier(&self) -> Result<()> {
-        self.run_blocking(&Call::Barrier, Way::new(Form::Persistent, None), LAST_TAG)
+        self.run_blocking(&Call::Barrier, Way { form: Form::Persistent, shared: None }, LAST_TAG)
     }
 
     /// A duplicate on which `choice` runs every call of its collective that it can. All ranks pass the same choice.
@@ -199,7 +198,7 @@ impl Comm {
             let order @ Order { comm, call, fits, tag, own } = order.borrow();
             let form = if own.is_some() { Form::Persistent } else { Form::Nonblocking };
             let messages = Messages::new(comm, call, form, *tag);
-            selection.run(comm, &messages, call, Way::new(form, Some(order.shared()))).await?;
+            selection.run(comm, &messages, call, Way { form, shared: Some(order.shared()) }).await?;
             messages.finish().and(fits.clone()).map(|()| 0)
         })
     }

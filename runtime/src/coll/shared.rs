@@ -33,11 +33,12 @@ impl Module for SharedMemory<'_> {
             None if suits(call, peers.size()) => {
                 let plain = is_first && peers.size() == 2 && !tuned.has_overrides() && comm.coll.forced.get().is_none();
                 comm.coll.plain_pair.store(plain, Relaxed);
-                comm.lane.flush();
+                comm.end_burst();
                 let peer = |rank: usize| comm.group().peer(Rank(rank as u32));
                 shared.turn().await.offer(config, peers, peer, call, form == Form::Blocking).await
             }
             Some(nodes) if nodes.layout() == Layout::Mixed && tuned.has_levels(peers, call) => {
+                comm.end_burst();
                 let (turn, members) =
                     (Mutex::new(Some(shared.turn().await)), nodes.members(nodes.place(peers.rank()).0));
                 let near = NodeLevel { config, tuned, comm, members, turn, blocking: form == Form::Blocking };

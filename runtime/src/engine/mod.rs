@@ -26,6 +26,7 @@ use rmpi_mca::Settings;
 use rmpi_pml_ob1::Config;
 use rmpi_shm::Node;
 
+pub(crate) use biased::{Biased, Guard};
 pub(crate) use helper::{NAME as HELPER_NAME, is_busy as helper_is_busy};
 pub(crate) use idle::{Idle, poll_once, wait_at};
 pub(crate) use lane::{LANES, Lane, Pml, or_abort};

@@ -116,12 +116,12 @@ impl Comm {
     ) -> Result<Request> {
         let mut pml = self.lane.lock();
         let started = pml.send(peer, envelope, buffer, mode, caller, self.handle().id())?;
-        if (matches!(started, Started::Pending(_)) && caller == Caller::GoesOn) || pml.btl().uses_kernel {
+        if (matches!(started, Started::Pending(_)) && caller != Caller::Waits) || pml.btl().uses_kernel {
             self.lane.review(&pml);
         }
         Ok(match started {
             Started::Pending(id) => Request::of_transfer(self.lane, id),
-            Started::Held if caller == Caller::GoesOn => Request::held(self.lane),
+            Started::Held if caller != Caller::Waits => Request::held(self.lane),
             Started::Sent | Started::Held => Request::COMPLETE,
         })
     }

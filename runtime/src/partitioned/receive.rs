@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Weak};
 use std::task::Poll;
 
 use rmpi_base::{Class, Error, Rank, Result, Tag, error};
@@ -12,17 +12,16 @@ use rmpi_pml::Pattern;
 
 use super::{CUT, Cut, Side, Stream, has_ended, reap, refuse_if_active};
 use crate::comm::Comm;
-use crate::engine::{Task, poll_once};
+use crate::engine::{Biased, Guard, Task, poll_once};
 use crate::handle::Handle;
 use crate::hang::Dependence;
 use crate::request::{Completion, Operation, Phase, Request, Source, Status};
-use crate::sync::lock;
 
 struct Receiver {
     this: Weak<Receiver>,
     stream: Stream,
     cut: Cut,
-    round: Mutex<Round>,
+    round: Biased<Round>,
 }
 
 #[derive(Default)]
@@ -46,7 +45,7 @@ impl Comm {
         tag: Tag,
     ) -> Result<Request> {
         let stream = Stream::new(self, Side::Receive, buffer, partitions, from, tag)?;
-        let (cut, round) = Default::default();
+        let (cut, round) = (Cut::default(), Biased::new(Round::default()));
         Request::new(Arc::new_cyclic(|this| Receiver { this: this.clone(), stream, cut, round }))
     }
 }
@@ -55,7 +54,7 @@ impl Request {
     /// Whether a partition of a partitioned receive is in its buffer, or the request is inactive.
     pub fn arrived(self, partition: usize) -> Result<bool> {
         let receiver =
-            self.operation::<Receiver>()?.ok_or_else(|| error!(Request, "the request is not a partitioned receive"))?;
+            self.borrow::<Receiver>()?.ok_or_else(|| error!(Request, "the request is not a partitioned receive"))?;
         let bytes = receiver.stream.bytes_of(partition)?;
         let look = || {
             let mut round = receiver.advance();
@@ -92,8 +91,8 @@ impl Receiver {
     }
 
     /// Posts the receives if the cut has just come.
-    fn advance(&self) -> MutexGuard<'_, Round> {
-        let mut round = lock(&self.round);
+    fn advance(&self) -> Guard<'_, Round> {
+        let mut round = self.round.lock();
         if round.awaited_cut.is_some() && has_ended(&mut round.awaited_cut) {
             self.post(&mut round);
         }
@@ -155,11 +154,11 @@ impl Operation for Receiver {
             len: self.stream.buffer.len().min(count * len),
             cancelled: false,
         });
-        Completion { status, error: lock(&self.round).failure.clone(), comm: self.comm() }
+        Completion { status, error: self.round.lock().failure.clone(), comm: self.comm() }
     }
 
     fn take(&self) -> Completion {
-        lock(&self.round).active = false;
+        self.round.lock().active = false;
         self.peek()
     }
 
@@ -168,7 +167,7 @@ impl Operation for Receiver {
     }
 
     fn start(&self) -> Result<()> {
-        let mut round = lock(&self.round);
+        let mut round = self.round.lock();
         if round.has_asked_for_cut {
             self.post(&mut round);
         } else {
@@ -180,6 +179,6 @@ impl Operation for Receiver {
     }
 
     fn free(&self) -> Result<()> {
-        refuse_if_active(lock(&self.round).active)
+        refuse_if_active(self.round.lock().active)
     }
 }

@@ -1,7 +1,7 @@
 //! The sending side.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rmpi_base::{Rank, Result, Tag, bail, error};
 use rmpi_datatype::Buffer;
@@ -9,15 +9,15 @@ use rmpi_pml::{Caller, Envelope, Mode};
 
 use super::{CUT, Cut, Side, Stream, reap, refuse_if_active};
 use crate::comm::Comm;
+use crate::engine::Biased;
 use crate::handle::Handle;
 use crate::hang::Dependence;
 use crate::request::{Completion, Operation, Phase, Request};
-use crate::sync::lock;
 
 struct Sender {
     stream: Stream,
     cut: Cut,
-    round: Mutex<Round>,
+    round: Biased<Round>,
 }
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl Comm {
     ) -> Result<Request> {
         let stream = Stream::new(self, Side::Send, buffer, partitions, to, tag)?;
         let cut = Cut([partitions, stream.partition_len()].map(|number| (number as u64).into()));
-        Request::new(Arc::new(Sender { stream, cut, round: Mutex::default() }))
+        Request::new(Arc::new(Sender { stream, cut, round: Biased::new(Round::default()) }))
     }
 }
 
@@ -48,8 +48,8 @@ impl Request {
     /// Sends these partitions of an active partitioned send. If one does not exist or was sent before, none is sent.
     pub fn ready(self, partitions: impl Iterator<Item = usize> + Clone) -> Result<()> {
         let sender =
-            self.operation::<Sender>()?.ok_or_else(|| error!(Request, "the request is not a partitioned send"))?;
-        let (stream, mut round) = (&sender.stream, lock(&sender.round));
+            self.borrow::<Sender>()?.ok_or_else(|| error!(Request, "the request is not a partitioned send"))?;
+        let (stream, mut round) = (&sender.stream, sender.round.lock());
         if !round.active {
             bail!(Request, "the request is not active; call MPI_Start first");
         }
@@ -64,6 +64,7 @@ impl Request {
             round.unready -= 1;
         }
         if round.unready == 0 {
+            stream.comm.lane.flush();
             // Another thread may sleep in a wait for the request.
             stream.comm.lane.doorbell.ring();
         }
@@ -83,8 +84,9 @@ impl Round {
 impl Sender {
     fn send(&self, round: &mut Round, buffer: &Buffer, tag: Tag) -> Result<()> {
         let (comm, Some((to, context))) = (&self.stream.comm, self.stream.other) else { return Ok(()) };
+        let caller = if self.stream.partitions > 2 { Caller::SendsMore } else { Caller::GoesOn };
         let envelope = Envelope::new(context, comm.rank(), tag);
-        match comm.start_send_to(comm.peer(to)?, envelope, buffer, Mode::Standard, Caller::GoesOn)? {
+        match comm.start_send_to(comm.peer(to)?, envelope, buffer, Mode::Standard, caller)? {
             Request::COMPLETE => {}
             send => round.sends.push_back(Some(send)),
         }
@@ -102,14 +104,14 @@ impl Operation for Sender {
     }
 
     fn dependence(&self) -> Dependence {
-        match lock(&self.round).unready {
+        match self.round.lock().unready {
             0 => self.stream.partner(Some(self.stream.buffer.len())),
             _ => Dependence::Partitions,
         }
     }
 
     fn phase(&self) -> Phase {
-        let round = &mut *lock(&self.round);
+        let round = &mut *self.round.lock();
         match round.active {
             false => Phase::Inactive,
             true if round.unready == 0 && reap(&mut round.sends) => Phase::Complete,
@@ -122,7 +124,7 @@ impl Operation for Sender {
     }
 
     fn take(&self) -> Completion {
-        lock(&self.round).active = false;
+        self.round.lock().active = false;
         self.peek()
     }
 
@@ -131,7 +133,7 @@ impl Operation for Sender {
     }
 
     fn start(&self) -> Result<()> {
-        let mut round = lock(&self.round);
+        let mut round = self.round.lock();
         if !round.has_sent_cut {
             self.send(&mut round, &self.cut.buffer(), CUT)?;
         }
@@ -142,6 +144,6 @@ impl Operation for Sender {
     }
 
     fn free(&self) -> Result<()> {
-        refuse_if_active(lock(&self.round).active)
+        refuse_if_active(self.round.lock().active)
     }
 }

@@ -9,6 +9,7 @@ mod status;
 mod task;
 mod wait;
 
+use std::any::Any;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -124,10 +125,19 @@ impl Request {
 
     /// The operation behind the request, if it is of type `T`.
     pub fn operation<T: Operation>(self) -> Result<Option<Arc<T>>> {
-        let Kind::Operation(operation) = self.kind()? else { return Ok(None) };
-        match (operation.clone() as Arc<dyn std::any::Any + Send + Sync>).downcast() {
-            Ok(found) => Ok(Some(found)),
-            Err(_) => operation.inner().map_or(Ok(None), Self::operation),
+        Ok(self.find::<T>()?.and_then(|found| (found.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()))
+    }
+
+    /// The same without an atomic instruction, for an operation that no other thread may free meanwhile.
+    pub(crate) fn borrow<'a, T: Operation>(self) -> Result<Option<&'a T>> {
+        Ok(self.find::<T>()?.and_then(|found| (&**found as &dyn Any).downcast_ref()))
+    }
+
+    fn find<'a, T: Operation>(self) -> Result<Option<&'a Arc<dyn Operation>>> {
+        match self.kind()? {
+            Kind::Operation(operation) if (&**operation as &dyn Any).is::<T>() => Ok(Some(operation)),
+            Kind::Operation(operation) => operation.inner().map_or(Ok(None), Self::find::<T>),
+            _ => Ok(None),
         }
     }
 

@@ -2,7 +2,7 @@
 #include "check.h"
 
 enum { LARGEST = 300000, ALLTOALL_LARGEST = 20000 };
-static const int COUNTS[] = {0, 1, 2, 3, 14, 15, 511, 512, 513, 4099, 16384, 16385, 32767, 32768, 70001, LARGEST};
+static const int COUNTS[] = {0, 1, 2, 3, 12, 13, 14, 15, 511, 512, 513, 2048, 2049, 4099, 16384, 16385, 32767, 32768, 70001, LARGEST};
 static int *out, *in;
 static MPI_Datatype spread; /* an int in every second place */
 
@@ -42,6 +42,14 @@ static void one_round(MPI_Comm comm, int count, int round) {
     fill(in_place ? in + me * count * step : out, me, count, step, round);
     MPI_Allgather(send, count, type, in, count, type, comm);
     for (int i = 0; i < count * ranks; i++) CHECK(in[i * step] == value(i / count, i % count, round));
+
+    fill(me == root && in_place ? in + me * count * step : out, me, count, step, round + 2);
+    MPI_Gather(me == root ? send : out, count, type, in, count, type, root, comm);
+    for (int i = 0; me == root && i < count * ranks; i++) CHECK(in[i * step] == value(i / count, i % count, round + 2));
+
+    fill(out, me, count * ranks, step, round);
+    MPI_Scatter(out, count, type, me == root && in_place ? MPI_IN_PLACE : in, count, type, root, comm);
+    for (int i = 0; !(me == root && in_place) && i < count; i++) CHECK(in[i * step] == value(root, me * count + i, round));
 
     if (count > ALLTOALL_LARGEST) return;
     fill(source, me, count * ranks, step, round);
@@ -123,6 +131,31 @@ static void equal_bits(void) {
     }
 }
 
+/* Blocks on both sides of each threshold in one call, into more room than they need, and then into too little. */
+static void uneven_blocks(void) {
+    enum { GENEROUS = 5000, RANKS = 8 };
+    static const int LENGTHS[] = {0, 12, 13, 2048, 2049, 4500};
+    static int all[RANKS * GENEROUS], own[GENEROUS];
+    int counts[RANKS], rooms[RANKS], starts[RANKS];
+    for (int round = 0; round < 60; round++) {
+        int root = round / 20 % size;
+        for (int r = 0; r < size; r++) counts[r] = LENGTHS[(round + r) % 6], rooms[r] = GENEROUS, starts[r] = r * GENEROUS;
+        if (rank == round % size && round % 7 == 0) usleep(2000);
+        fill(own, rank, counts[rank], 1, round);
+        MPI_Gatherv(own, counts[rank], MPI_INT, all, rooms, starts, MPI_INT, root, WORLD);
+        memset(own, 0, sizeof own);
+        MPI_Scatterv(all, counts, starts, MPI_INT, own, GENEROUS, MPI_INT, root, WORLD);
+        for (int i = 0; i < GENEROUS; i++) CHECK(own[i] == (i < counts[rank] ? value(rank, i, round) : 0));
+    }
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int i = 1; i < 6; i++) {
+        int room = LENGTHS[i] - (rank == 1);
+        own[room] = -7;
+        FAILS(rank == 1 ? MPI_ERR_TRUNCATE : MPI_SUCCESS, MPI_Scatter(all, LENGTHS[i], MPI_INT, own, room, MPI_INT, 0, WORLD));
+        CHECK(own[room] == -7);
+    }
+}
+
 static void unequal_counts(void) {
     int data[12] = {0};
     for (int call = 0; call < 20; call++) MPI_Barrier(WORLD);
@@ -130,4 +163,4 @@ static void unequal_counts(void) {
 }
 
 CASES(CASE(private_buffers), CASE(shared_buffers), CASE(overlapping), CASE(many_communicators), CASE(equal_bits),
-      CASE(unequal_counts))
+      CASE(uneven_blocks), CASE(unequal_counts))

@@ -57,6 +57,21 @@ impl Geometry {
         self.batch_state() + APART
     }
 
+    /// Whether a writer that has reached `count` should see if it can start at the ring's first byte again. Some sixteen
+    /// bodies go between two such looks, each of which costs a transfer.
+    #[inline(always)]
+    pub(super) fn is_time_to_rewind(self, count: u32, len: usize) -> bool {
+        let span = (16 * len.next_power_of_two() as u32).max(self.bytes / 64);
+        let at = count & (self.bytes - 1);
+        at >= span && at & (span - 1) < len.next_multiple_of(LINE) as u32
+    }
+
+    /// The count that skips the rest of the ring.
+    #[inline(always)]
+    pub(super) fn rewound(self, count: u32) -> u32 {
+        (count | (self.bytes - 1)).wrapping_add(1)
+    }
+
     /// Where a body goes in the ring when `count` bytes have passed, and the count after it. It never wraps.
     #[inline(always)]
     pub(super) fn place(self, count: u32, len: usize) -> (usize, u32) {
@@ -74,6 +89,8 @@ impl Geometry {
 pub(super) struct Mark(pub u64);
 
 impl Mark {
+    /// The body lies at the start of the ring, whose rest is skipped.
+    pub const REWOUND: u64 = 1 << 24;
     /// The body is a run of frames.
     pub const BATCH: u64 = 1 << 25;
     const TRAY_SHIFT: u32 = 26;
@@ -100,7 +117,7 @@ impl Mark {
 
     #[inline(always)]
     pub fn len(self) -> usize {
-        (self.0 >> 8) as usize % (1 << 17)
+        (self.0 >> 8) as usize % (1 << 16)
     }
 
     #[inline(always)]

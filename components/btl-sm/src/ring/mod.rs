@@ -2,7 +2,8 @@
 //!
 //! Each direction has a ring of slots. A frame takes one, a single cache line with its mark, its header and a body of
 //! up to [`INLINE`] bytes. A longer body goes into a ring of bytes, at a place that both sides compute alike. The reader
-//! publishes how far it has come, and the writer looks at that only when a ring seems full.
+//! publishes how far it has come, and the writer looks at that when a ring seems full, and now and then to start again at
+//! the front of an empty one. So a reader that keeps up needs only a few pages of it.
 //!
 //! Writing a line that the other core has cached costs a transfer of its own, so both sides also pass memory back and
 //! forth, and a reply goes into lines that the replier has just read. A *baton* is a line that its holder may use in
@@ -16,6 +17,7 @@ mod geometry;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use rmpi_btl::{Body, Header};
@@ -27,7 +29,7 @@ use geometry::{LINE, Mark};
 const HEADER_AT: usize = 8;
 const BODY_AT: usize = 24;
 /// The longest body that shares the line of its header.
-const INLINE: usize = LINE - BODY_AT;
+pub(crate) const INLINE: usize = LINE - BODY_AT;
 
 /// The longest body of any channel.
 pub(crate) const LONGEST: usize = 32 << 10;
@@ -35,6 +37,10 @@ pub(crate) const LONGEST: usize = 32 << 10;
 const STAGE_FROM: usize = 2 << 10;
 /// How much of a body is fetched ahead of its use.
 const READ_AHEAD: usize = 2 << 10;
+/// After a body of up to this length, one like it is expected back, and fetched together with its mark.
+pub(crate) const FETCH_AHEAD: usize = 4 << 10;
+/// Where both sides send at once, the other is given so many polls to write that body.
+const CROSSING_LOOKS: u32 = 4;
 
 /// About as many polls as pass while a line travels between dies.
 const NARROW_LOOKS: u32 = 24;
@@ -120,6 +126,10 @@ pub(crate) struct Channel<M> {
     /// The first `trays_held` are the trays that this side holds, the one that it read last on top.
     trays: [u8; MOST_TRAYS],
     trays_held: usize,
+    /// The lines of the last two trays that this side gave away, the latest first. The next body is likely to come in one.
+    given: [Range<usize>; 2],
+    /// Whether that tray has yet to be fetched.
+    fetches_ahead: bool,
     written: Position,
     /// The other side's position when this side last looked.
     freed: Position,
@@ -144,6 +154,8 @@ impl<M: Memory> Channel<M> {
             looks: 0,
             trays: std::array::from_fn(|tray| (2 * tray + side) as u8),
             trays_held: geometry.trays.into(),
+            fetches_ahead: false,
+            given: [0..0, 0..0],
             written: Position::default(),
             freed: Position::default(),
             read: Position::default(),
@@ -201,8 +213,14 @@ impl<M: Memory> Channel<M> {
             self.trays_held -= 1;
             let tray = self.trays[self.trays_held];
             mark = mark.on_tray(tray);
-            self.geometry.tray(tray)
+            let at = self.geometry.tray(tray);
+            self.given.swap(0, 1);
+            (self.given[0], self.fetches_ahead) = (at..at + len, len <= FETCH_AHEAD);
+            at
         } else {
+            if self.geometry.is_time_to_rewind(self.written.bytes, len) && self.rewind() {
+                mark.0 |= Mark::REWOUND;
+            }
             let (at, end) = self.geometry.place(self.written.bytes, len);
             if end.wrapping_sub(self.freed.bytes) > self.geometry.bytes
                 && !self.look_for_room(end.wrapping_sub(self.written.bytes))
@@ -230,12 +248,31 @@ impl<M: Memory> Channel<M> {
         Some(mark)
     }
 
+    /// Learns how far the other side has read.
+    fn look(&mut self) {
+        let word = self.memory.load(self.outward.position, Acquire);
+        // Until it reads the first body after a rewind, the other side's count lags behind what is known to be free.
+        let gained = (word as u32).wrapping_sub(self.freed.bytes).cast_signed().max(0);
+        self.freed = Position { slots: (word >> 32) as u32, bytes: self.freed.bytes.wrapping_add_signed(gained) };
+    }
+
+    /// Skips the rest of the byte ring, if that is empty.
+    #[inline(never)]
+    fn rewind(&mut self) -> bool {
+        self.look();
+        let is_empty = self.freed.bytes == self.written.bytes;
+        if is_empty {
+            self.written.bytes = self.geometry.rewound(self.written.bytes);
+            self.freed.bytes = self.written.bytes;
+        }
+        is_empty
+    }
+
     /// Whether there is room for a frame and `bytes` of the byte ring. If not, leaves word that this side waits.
     #[cold]
     #[inline(never)]
     fn look_for_room(&mut self, bytes: u32) -> bool {
-        let word = self.memory.load(self.outward.position, Acquire);
-        self.freed = Position { slots: (word >> 32) as u32, bytes: word as u32 };
+        self.look();
         let fits = (self.batons_held != 0 || self.written.slots.wrapping_sub(self.freed.slots) < self.geometry.slots)
             && self.written.bytes.wrapping_sub(self.freed.bytes) + bytes <= self.geometry.bytes;
         if !fits {
@@ -271,11 +308,24 @@ impl<M: Memory> Channel<M> {
         in_baton.or(is_in_slot.then_some((slot, in_slot)))
     }
 
+    /// Whether this side has just given a baton away, which came to it as an answer.
+    #[inline(always)]
+    pub fn awaits_reply(&self) -> bool {
+        self.looks == 0 && !self.crossing
+    }
+
     /// Like [`Channel::has_frame`], but at first it passes over the baton that is less likely to come. Looking at that
     /// one would take it out of the other side's cache just before it is written.
     #[inline(always)]
     pub fn expects_frame(&mut self) -> bool {
         self.looks = self.looks.saturating_add(1);
+        if self.fetches_ahead && (!self.crossing || self.looks > CROSSING_LOOKS) {
+            self.fetches_ahead = false;
+            self.given[usize::from(self.crossing)]
+                .clone()
+                .step_by(LINE)
+                .for_each(|at| prefetch(self.memory.read(at, 0)));
+        }
         self.next(self.looks > NARROW_LOOKS).is_some()
     }
 
@@ -305,6 +355,9 @@ impl<M: Memory> Channel<M> {
             self.trays_held += 1;
             self.geometry.tray(tray)
         } else {
+            if mark.0 & Mark::REWOUND != 0 {
+                self.read.bytes = self.geometry.rewound(self.read.bytes);
+            }
             let at;
             (at, self.read.bytes) = self.geometry.place(self.read.bytes, mark.len());
             self.inward.bytes + at

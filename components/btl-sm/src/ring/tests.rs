@@ -157,3 +157,67 @@ fn a_batch_arrives_once_whoever_moves_it_and_even_if_nobody_flushes() {
     check(&[Write(1), Append(40), Append(40), Flush, Append(40)], &[Read(1), Read(40), Read(40), Read(40)]);
     check(&[Append(40), Write(2)], &[Read(40), Read(2)]);
 }
+
+/// Memory for two sides on one thread, which notes how far into the first direction's byte ring a body has reached.
+struct Plain {
+    words: Vec<std::sync::atomic::AtomicU64>,
+    reached: std::cell::Cell<usize>,
+}
+
+const LARGER: Geometry = Geometry { slots: 64, bytes: 1 << 15, trays: 0, longest: 512, stride: 1 << 16 };
+
+impl Memory for &Plain {
+    fn load(&self, at: usize, order: Ordering) -> u64 {
+        self.words[at / 8].load(order)
+    }
+
+    fn store(&self, at: usize, value: u64, order: Ordering) {
+        self.words[at / 8].store(value, order);
+    }
+
+    fn try_lock(&self, at: usize) -> bool {
+        self.words[at / 8].swap(1, Ordering::Acquire) == 0
+    }
+
+    fn read(&self, at: usize, _: usize) -> *const u8 {
+        self.words.as_ptr().cast::<u8>().wrapping_add(at)
+    }
+
+    fn write(&self, at: usize, len: usize) -> *mut u8 {
+        if at < LARGER.bytes as usize {
+            self.reached.set(self.reached.get().max(at + len));
+        }
+        self.read(at, len).cast_mut()
+    }
+}
+
+/// Sends bursts of up to `burst` random frames, of which the reader takes all or some. Returns the ring's bytes in use.
+fn stream(burst: usize, keeps_up: bool) -> usize {
+    let memory = Plain { words: (0..2 * LARGER.stride / 8).map(|_| 0.into()).collect(), reached: 0.into() };
+    let [mut reader, mut writer] = [0, 1].map(|side| Channel::new(&memory, LARGER, side));
+    let (mut random, mut sent, mut seen) = (fastrand::Rng::with_seed(burst as u64), VecDeque::new(), Seen::default());
+    for _ in 0..3000 {
+        for _ in 0..random.usize(1..=burst) {
+            let (header, len) = (Header { kind: 1, words: [random.u64(..), 0] }, random.usize(..=LARGER.longest));
+            let body = vec![random.u8(..); len];
+            if writer.write(header, &body[..]) {
+                sent.push_back((header, body));
+            } else {
+                assert!(sent.len() > 32, "the ring is full with {} frames", sent.len());
+            }
+        }
+        for _ in 0..if keeps_up || random.bool() { sent.len() } else { random.usize(..=sent.len()) } {
+            reader.read(&mut seen);
+            assert_eq!(seen.0.pop_front(), sent.pop_front());
+        }
+        reader.release();
+    }
+    memory.reached.get()
+}
+
+#[test]
+fn a_reader_that_keeps_up_needs_little_of_the_ring_and_one_that_lags_has_it_all() {
+    assert!(stream(1, true) < 9 << 10);
+    assert!(stream(100, false) > 31 << 10);
+    stream(3, false);
+}

@@ -56,6 +56,7 @@ pub(crate) async fn run<T: Team>(
         (Call::Allreduce(args), _) => allreduce::recursive_doubling(peers, args).await?,
 
         (Call::ReduceScatter(args) | Call::ReduceScatterBlock(args), _) => match method {
+            _ if args.send.is_empty() => {}
             Composed => Box::pin(composed::reduce_scatter(steps, peers, args)).await?,
             Ring => Box::pin(allreduce::ring_reduce_scatter(peers, args)).await?,
             RecursiveHalving => halving::reduce_scatter(peers, args, Order::FarthestFirst).await?,

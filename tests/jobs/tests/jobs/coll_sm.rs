@@ -5,7 +5,9 @@ use rmpi_tests::{case, fail, succeed};
 #[test]
 fn every_size_and_layout_gives_the_right_values() {
     for (ranks, radix) in [(2, "0"), (3, "0"), (5, "2")] {
-        for which in ["private_buffers", "shared_buffers", "overlapping", "many_communicators", "equal_bits"] {
+        for which in
+            ["private_buffers", "shared_buffers", "overlapping", "many_communicators", "equal_bits", "uneven_blocks"]
+        {
             succeed(&mut case("coll_sm", which, ranks, &[("coll_sm_radix", radix)]));
         }
     }

@@ -4,6 +4,8 @@
 //! others have posted. Each rank publishes the last step that it has finished, and a poster reuses a place only once
 //! all ranks have finished the step that used it before. That also bounds how far a root runs ahead.
 
+mod wait;
+
 use std::future::poll_fn;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -13,6 +15,7 @@ use rmpi_base::{Error, Result, error};
 use rmpi_datatype::Buffer;
 use rmpi_shm::{Doorbell, Node, Reach};
 
+pub(crate) use self::wait::Waiting;
 use crate::setup::Lease;
 use crate::tree::Tree;
 
@@ -26,9 +29,13 @@ const PAIR_AT: usize = 2 * APART;
 const SWAP_AT: usize = 4096;
 pub(crate) const SWAP: usize = 64 << 10;
 const FRONT: usize = SWAP_AT + 2 * SWAP;
-/// A rank's region: its finished step, a flag line for each of the last steps, and a ring of bytes.
+/// A rank's region: its finished step, a flag line for each of the last steps, its CPU, a tray for each of those steps,
+/// and a ring of bytes for data that is too long for a tray.
 const DEPTH: usize = 16;
-const RING_AT: usize = 4096;
+const CPU_AT: usize = (1 + DEPTH) * APART;
+const TRAYS_AT: usize = 4096;
+pub(crate) const TRAY: usize = 8 << 10;
+const RING_AT: usize = TRAYS_AT + DEPTH * TRAY;
 const RING: usize = 1 << 20;
 const REGION: usize = RING_AT + RING;
 
@@ -38,8 +45,6 @@ const INLINE: usize = 56;
 pub(crate) const LONGEST: usize = RING / 4;
 /// The most data of a step in the lines that two ranks swap.
 pub(crate) const PAIR_BYTES: usize = INLINE;
-/// How often a blocking call looks at a flag before it lets the progress engine run.
-const SPINS: usize = 2048;
 
 /// The bytes of an area for `ranks` ranks.
 pub(crate) fn len(ranks: usize) -> usize {
@@ -53,6 +58,19 @@ pub(crate) fn len(ranks: usize) -> usize {
 pub(crate) unsafe fn users<'a>(base: *mut u8) -> &'a AtomicU64 {
     // SAFETY: the caller's promise.
     unsafe { AtomicU64::from_ptr(base.add(USERS_AT).cast()) }
+}
+
+/// # Safety
+/// `to` has room for the `len` bytes that `from` has at `offset`.
+#[inline(always)]
+unsafe fn pack(from: &Buffer, offset: usize, to: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match from.contiguous() {
+            Some(from) => rmpi_shm::copy::overwrite(from.wrapping_add(offset), to, len),
+            None => from.pack(offset, to, len),
+        }
+    }
 }
 
 /// Where one step lies in each rank's region.
@@ -72,6 +90,12 @@ pub(crate) struct Step {
 const MARKS: u64 = 1 << 16;
 
 impl Step {
+    /// The same flags, for the data of another step.
+    #[inline(always)]
+    pub fn with_data_of(self, other: Self) -> Self {
+        Self { data: other.data, data_stride: other.data_stride, ..self }
+    }
+
     #[inline(always)]
     fn flag_of(self, rank: usize) -> usize {
         self.flag.wrapping_add_signed(rank as isize * self.stride)
@@ -90,7 +114,7 @@ pub(crate) struct Area {
     pub me: usize,
     pub ranks: usize,
     other_ranks: Vec<usize>,
-    pub spins: bool,
+    pub waiting: Waiting,
     /// Another rank has posted a step with a different length.
     disagreement: bool,
     pub tree: Tree,
@@ -121,7 +145,7 @@ impl Area {
             me,
             ranks: positions.len(),
             other_ranks: (0..positions.len()).filter(|&rank| rank != me).collect(),
-            spins: false,
+            waiting: Waiting::Polite,
             disagreement: false,
             tree,
             steps: 0,
@@ -172,7 +196,11 @@ impl Area {
         let flag = FRONT + (1 + slot) * APART;
         self.overrun = self.overrun.max(number.saturating_sub(DEPTH as u64));
         self.starts[slot] = self.cursor;
-        let data = if len <= INLINE { flag + 8 } else { FRONT + RING_AT + self.take_bytes(len) };
+        let data = match len {
+            ..=INLINE => flag + 8,
+            ..=TRAY => FRONT + TRAYS_AT + slot * TRAY,
+            _ => FRONT + RING_AT + self.take_bytes(len),
+        };
         Step { number, len, flag, data, stride: REGION as isize, data_stride: REGION as isize, after: self.overrun }
     }
 
@@ -248,14 +276,41 @@ impl Area {
     #[inline(always)]
     pub fn write(&self, step: Step, at: usize, from: &Buffer, offset: usize, len: usize) {
         let len = len.min(from.len().saturating_sub(offset));
-        let to = self.data(step, self.me).wrapping_add(at);
         // SAFETY: the step was made for this many bytes, and nobody reads them before they are posted.
-        unsafe {
-            match from.contiguous() {
-                Some(from) => rmpi_shm::copy::overwrite(from.wrapping_add(offset), to, len),
-                None => from.pack(offset, to, len),
-            }
+        unsafe { pack(from, offset, self.data(step, self.me).wrapping_add(at), len) }
+    }
+
+    /// The word with the length of `owner`'s parcel, and the place of a parcel of `len` bytes.
+    #[inline(always)]
+    fn parcel(&self, step: Step, owner: usize) -> (&AtomicU64, impl Fn(usize) -> *mut u8) {
+        let (at, tray) = (step.flag_of(owner) + 8, self.data(step, owner));
+        let inline = self.base.wrapping_add(at + 8);
+        (self.word(at), move |len| if len + 8 <= INLINE { inline } else { tray })
+    }
+
+    /// Posts in the place of `owner`, in a step of [`TRAY`] bytes for which there is room: the length of `block`, and
+    /// its data if that fits. Returns whether it did.
+    #[inline]
+    pub fn post_parcel(&self, step: Step, owner: usize, block: &Buffer, reader: usize) -> bool {
+        let ((word, place), len) = (self.parcel(step, owner), block.len());
+        if len <= TRAY {
+            // SAFETY: the place has room, and nobody reads it before the flag is set.
+            unsafe { pack(block, 0, place(len), len) };
         }
+        word.store(len as u64, Relaxed);
+        self.word(step.flag_of(owner)).store(step.mark(), Release);
+        self.doorbells[reader].ring();
+        len <= TRAY
+    }
+
+    /// Copies what fits of a posted parcel, and returns its length. `None` if its data was not posted.
+    #[inline]
+    pub fn read_parcel(&self, step: Step, owner: usize, block: &Buffer) -> Option<usize> {
+        let (word, place) = self.parcel(step, owner);
+        let len = Some(word.load(Relaxed) as usize).filter(|&len| len <= TRAY)?;
+        // SAFETY: no more is copied than both sides hold.
+        unsafe { block.unpack(0, place(len), len.min(block.len())) };
+        Some(len)
     }
 
     /// Copies `len` bytes, from `at` bytes into the data that `rank` has posted, to `offset` in `to`.
@@ -271,55 +326,6 @@ impl Area {
     pub fn post(&self, step: Step, readers: impl IntoIterator<Item = usize>) {
         self.word(step.flag_of(self.me)).store(step.mark(), Release);
         readers.into_iter().for_each(|reader| self.doorbells[reader].ring());
-    }
-
-    /// Waits until `rank` has posted.
-    #[inline(always)]
-    pub async fn posted(&mut self, step: Step, rank: usize) {
-        self.disagreement |= self.flag(step, rank).await != step.mark();
-    }
-
-    #[inline(always)]
-    fn flag(&self, step: Step, rank: usize) -> impl Future<Output = u64> + use<> {
-        let (flag, mut spins) =
-            (self.word(step.flag_of(rank)).as_ptr().expose_provenance(), if self.spins { SPINS } else { 0 });
-        poll_fn(move |_| {
-            // SAFETY: the future is awaited while the area is borrowed.
-            let flag = unsafe { AtomicU64::from_ptr(std::ptr::with_exposed_provenance_mut(flag)) };
-            loop {
-                let mark = flag.load(Acquire);
-                if mark >= step.number * MARKS {
-                    return Poll::Ready(mark);
-                }
-                let Some(left) = spins.checked_sub(1) else { return Poll::Pending };
-                spins = left;
-            }
-        })
-    }
-
-    /// Waits until all other ranks have posted.
-    #[inline]
-    pub fn all_posted(&mut self, step: Step) -> impl Future<Output = ()> {
-        self.posted_by(step, |area| &area.other_ranks)
-    }
-
-    /// Waits until all of `ranks` have posted. Their flags are read side by side, so that the lines travel together.
-    #[inline]
-    pub fn posted_by(&mut self, step: Step, ranks: impl Fn(&Self) -> &[usize]) -> impl Future<Output = ()> {
-        let mut spins = if self.spins { SPINS } else { 0 };
-        poll_fn(move |_| {
-            loop {
-                let marks = ranks(self).iter().map(|&rank| self.word(step.flag_of(rank)).load(Acquire));
-                let (least, differ) = marks
-                    .fold((u64::MAX, false), |(least, differ), mark| (least.min(mark), differ | (mark != step.mark())));
-                if least >= step.number * MARKS {
-                    self.disagreement |= differ;
-                    return Poll::Ready(());
-                }
-                let Some(left) = spins.checked_sub(1) else { return Poll::Pending };
-                spins = left;
-            }
-        })
     }
 
     /// Notes that every rank has finished all steps before `step`, which saves looking.
