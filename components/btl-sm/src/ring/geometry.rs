@@ -62,8 +62,7 @@ impl Geometry {
     #[inline(always)]
     pub(super) fn is_time_to_rewind(self, count: u32, len: usize) -> bool {
         let span = (16 * len.next_power_of_two() as u32).max(self.bytes / 64);
-        let at = count & (self.bytes - 1);
-        at >= span && at & (span - 1) < len.next_multiple_of(LINE) as u32
+        (count & (self.bytes - 1) & (span - 1)) + len.next_multiple_of(LINE) as u32 >= span
     }
 
     /// The count that skips the rest of the ring.
