@@ -105,7 +105,7 @@ pub(crate) fn release(together: bool) -> Result<()> {
         watch::leave(together, engine.job());
         Outbox::process().close()?;
         crate::window::close_all();
-        engine.drain(together && !dynamic::has_met_others());
+        engine.drain(together);
         dynamic::leave(engine);
         if together {
             engine.close_fabric()?;
@@ -144,6 +144,10 @@ pub fn finalize() -> Result<()> {
         handle.get()?.outbox().close()?;
     }
     Outbox::process().close()?;
+    if dynamic::has_met_others() && USERS.load(Acquire) == 1 {
+        // The barrier says nothing of the receives that other jobs have yet to post.
+        Engine::get()?.drain(false);
+    }
     let (world, since) = (Comm::WORLD.get()?, Instant::now());
     watch::arrive(&world);
     world.last_barrier()?;

@@ -90,12 +90,6 @@ fn next_tag(count: &AtomicU32, first: u32) -> Tag {
 }
 
 impl Comm {
-    /// How many processes a collective has blocks for: the size of the remote group if there is one.
-    #[inline]
-    pub fn partners(&self) -> usize {
-        self.remote_group().unwrap_or(self.group()).size() as usize
-    }
-
     /// Whether this rank would begin `call`, and not refuse its arguments.
     pub fn accepts(&self, call: &Call) -> bool {
         check::call(self, call).is_ok()

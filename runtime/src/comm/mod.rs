@@ -241,6 +241,12 @@ impl Comm {
         if rank.0 < self.targets.size() { Ok(self.targets.peer(rank)) } else { Err(self.no_such_rank(rank)) }
     }
 
+    /// How many processes a collective has blocks for: the size of the remote group if there is one.
+    #[inline]
+    pub fn partners(&self) -> usize {
+        self.targets.size() as usize
+    }
+
     #[cold]
     fn no_such_rank(&self, rank: Rank) -> Error {
         let group = if self.local.is_some() { "remote group" } else { "communicator" };

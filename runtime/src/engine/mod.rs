@@ -159,7 +159,9 @@ impl Engine {
                 if moved {
                     last_move = Instant::now();
                 }
-                idle.step(moved, || Site::Open("the receivers of its last messages"));
+                idle.step(moved, || {
+                    if together { Site::Open("the receivers of its last messages") } else { Site::Leaving }
+                });
             }
         }
     }

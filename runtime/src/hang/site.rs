@@ -31,6 +31,8 @@ pub(crate) enum Site<'a> {
     Probe(&'static str, Handle<Comm>, Pattern),
     Collective(&'a Comm, &'a Call),
     Finalize,
+    /// At the end, for freed transfers whose receives may be posted at any later time.
+    Leaving,
     /// For what the words say: from some member of the window's communicator, at this target if one is known.
     Window(&'static str, &'a Comm, Option<Rank>),
     /// For this target's `MPI_Win_post`, and that rank alone.
@@ -85,6 +87,9 @@ impl Site<'_> {
                 return (format!("MPI_{}{}", name[..1].to_uppercase(), &name[1..]), among(comm, goal));
             }
             Self::Finalize => ("MPI_Finalize", (Goal::Finalize, None)),
+            Self::Leaving => {
+                ("its finalization", (Goal::Other("the receive of a send whose request it freed".into()), None))
+            }
             Self::File(comm) => {
                 ("a call on a file", among(comm, Goal::Other("the other ranks' collective call".into())))
             }

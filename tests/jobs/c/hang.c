@@ -161,6 +161,15 @@ static void freed_and_gone(void) {
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static void freed_send(void) {
+    int is_child;
+    MPI_Request request;
+    MPI_Comm other = family("freed_send", &is_child);
+    if (is_child || rank != 0) return;
+    MPI_Issend(big, 1, MPI_CHAR, 0, 0, other, &request);
+    MPI_Request_free(&request);
+}
+
 static void parents_have_gone(void) {
     int is_child;
     MPI_Comm other = family("parents_have_gone", &is_child);
@@ -392,6 +401,6 @@ int main(int argc, char **argv) {
         CASE(shared_semaphore), CASE(stopped_rank), CASE(generalized), CASE(slow_network), CASE(mixed), CASE(churn),
         CASE(two_roots), CASE(slow_child), CASE(knot), CASE(partitions), CASE(no_post), CASE(lone_write),
         CASE(children_have_gone), CASE(parents_have_gone), CASE(ring_after_spawn), CASE(open_wildcard),
-        CASE(open_request), CASE(late_cancellation), CASE(freed_and_gone), {0, 0}};
+        CASE(open_request), CASE(late_cancellation), CASE(freed_and_gone), CASE(freed_send), {0, 0}};
     return run_case(argc, argv, cases);
 }

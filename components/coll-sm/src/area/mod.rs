@@ -198,7 +198,7 @@ impl Area {
         self.starts[slot] = self.cursor;
         let data = match len {
             ..=INLINE => flag + 8,
-            ..=TRAY => FRONT + TRAYS_AT + slot * TRAY,
+            _ if len <= TRAY => FRONT + TRAYS_AT + slot * TRAY,
             _ => FRONT + RING_AT + self.take_bytes(len),
         };
         Step { number, len, flag, data, stride: REGION as isize, data_stride: REGION as isize, after: self.overrun }

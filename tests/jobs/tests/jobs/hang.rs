@@ -80,6 +80,7 @@ fn a_deadlock_is_explained() {
         ),
         (&[SM], "children_have_gone", 2, &["rank 0: in MPI_Recv from any rank", "the other job has finalized"]),
         (&[SM], "freed_and_gone", 2, &["no rank can go on", "ranks 0-1: in MPI_Wait"]),
+        (&[SM], "freed_send", 2, &["rank 0: in its finalization", "a send whose request it freed"]),
         (&[SM], "ring_after_spawn", 2, &["cycle: 0 -> 1 -> 0"]),
         (
             &[SM, OFI],
