@@ -71,7 +71,7 @@ async fn tell_all<T: Pod>(area: &mut Area, value: T) -> Vec<T> {
     area.room(step).await;
     // SAFETY: the step has room for it.
     unsafe { area.data(step, area.me).cast::<T>().write_unaligned(value) };
-    area.post(step, area.others());
+    area.post_to_all(step);
     area.all_posted(step).await;
     // SAFETY: the step has room for one from each rank, and any bits are valid.
     let values = (0..area.ranks).map(|rank| unsafe { area.data(step, rank).cast::<T>().read_unaligned() }).collect();

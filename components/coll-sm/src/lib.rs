@@ -210,7 +210,7 @@ impl Turn<'_> {
         match call {
             _ if area.is_pair() && pair::takes(call, area.me) => pair::run(area, call).await,
             Call::Barrier => reduction::barrier(area).await,
-            Call::Bcast(data, root) => movement::bcast(area, data, root.index(), config.node.job().crowded()).await,
+            Call::Bcast(data, root) => movement::bcast(area, data, root.index()).await,
             Call::Allreduce(args) => reduction::reduce(area, args, None).await?,
             Call::Reduce(args, root) => reduction::reduce(area, args, Some(root.index())).await?,
             Call::Allgather(args) => movement::allgather(area, args).await,

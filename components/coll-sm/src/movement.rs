@@ -17,8 +17,9 @@ pub(crate) fn pieces(len: usize, piece: usize) -> impl Iterator<Item = (usize, u
 
 /// Down the tree, so that data crosses between two caches or sockets once. Readers start on the first piece while the
 /// root writes the next.
-pub(crate) async fn bcast(area: &mut Area, data: &Buffer, root: usize, crowded: bool) {
-    let piece = if crowded { LONGEST / 2 } else { (data.len() / 4).next_multiple_of(4096).clamp(8 << 10, 64 << 10) };
+pub(crate) async fn bcast(area: &mut Area, data: &Buffer, root: usize) {
+    let piece =
+        if area.is_crowded { LONGEST / 2 } else { (data.len() / 4).next_multiple_of(4096).clamp(8 << 10, 64 << 10) };
     let (me, source) = (area.me, area.tree.parent.filter(|&parent| parent != root).unwrap_or(root));
     for (offset, len) in pieces(data.len(), piece) {
         let step = area.next(len);
@@ -42,7 +43,7 @@ pub(crate) async fn allgather(area: &mut Area, args: &Gather) {
         let step = area.next_mutual(len);
         area.room(step).await;
         area.write(step, 0, &own, offset, len);
-        area.post(step, area.others());
+        area.post_to_all(step);
         if offset == 0 {
             args.keep_own(area.me);
         }
@@ -63,7 +64,7 @@ pub(crate) async fn alltoall(area: &mut Area, args: &Exchange) {
     for (place, rank) in area.others().enumerate() {
         area.write(step, place * each, &args.send.as_ref().unwrap_or(&args.recv).block(rank), 0, each);
     }
-    area.post(step, area.others());
+    area.post_to_all(step);
     args.send.iter().for_each(|send| args.recv.block(me).copy_from(&send.block(me)));
     for (place, rank) in area.others().enumerate() {
         area.posted(step, rank).await;

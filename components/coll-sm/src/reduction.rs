@@ -71,11 +71,16 @@ pub(crate) async fn barrier(area: &mut Area) {
     let up = area.next(0);
     area.room(up).await;
     gathered(area, up).await;
-    area.post(up, area.tree.above().iter().copied());
+    post_upwards(area, up);
     if area.tree.parent.is_none() {
         top_posted(area, up).await;
     }
     descend(area, up, &Buffer::empty()).await;
+}
+
+#[inline]
+fn post_upwards(area: &Area, step: Step) {
+    if area.tree.is_flat() { area.post_to_all(step) } else { area.post(step, area.tree.above().iter().copied()) }
 }
 
 /// Waits until the children have posted.
@@ -138,7 +143,7 @@ async fn through_tree(area: &mut Area, args: &Reduce, root: Option<usize>, combi
     }
     match root.filter(|_| area.tree.parent.is_none()) {
         Some(root) => area.post(up, [root]),
-        None => area.post(up, area.tree.above().iter().copied()),
+        None => post_upwards(area, up),
     }
     if root.map_or(area.tree.parent.is_none(), |root| root == area.me) {
         top_posted(area, up).await;
@@ -193,7 +198,7 @@ async fn in_shares(area: &mut Area, args: &Reduce, root: Option<usize>, combiner
         let kept = if input.contiguous().is_some() { share.clone() } else { 0..0 };
         area.write(operands, 0, input, offset, kept.start);
         area.write(operands, kept.end, input, offset + kept.end, len - kept.end);
-        area.post(operands, area.others());
+        area.post_to_all(operands);
         area.all_posted(operands).await;
         area.all_reached(operands);
 
@@ -206,7 +211,10 @@ async fn in_shares(area: &mut Area, args: &Reduce, root: Option<usize>, combiner
         // SAFETY: every rank has posted the share, and the result has a place of its own.
         unsafe { combiner.fold((0..ranks).map(operand), area.data(results, me), share.len()) };
         area.finish(operands);
-        area.post(results, area.others().filter(|&rank| root.is_none_or(|root| root == rank)));
+        match root {
+            Some(root) => area.post(results, [root]),
+            None => area.post_to_all(results),
+        }
         if root.is_none_or(|root| root == me) {
             for rank in [me].into_iter().chain(area.others()) {
                 area.posted(results, rank).await;

@@ -7,8 +7,8 @@
 mod wait;
 
 use std::future::poll_fn;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU64, fence};
 use std::task::Poll;
 
 use rmpi_base::{Error, Result, error};
@@ -21,9 +21,11 @@ use crate::tree::Tree;
 
 /// Keeps apart what different ranks write, even from processors that fetch lines in pairs.
 const APART: usize = 128;
-/// The front of the area: a count of its users, a flag of ranks that wait for room, and two lines of a pair.
+/// The front of the area: a count of its users, a word on who waits for room, and two lines of a pair.
 const USERS_AT: usize = 0;
 const STARVED_AT: usize = APART;
+/// That word is 0, or one more than the only such rank, or this.
+const SEVERAL: u64 = u64::MAX;
 const PAIR_AT: usize = 2 * APART;
 /// Two buffers that a pair of ranks take turns to write.
 const SWAP_AT: usize = 4096;
@@ -115,6 +117,7 @@ pub(crate) struct Area {
     pub ranks: usize,
     other_ranks: Vec<usize>,
     pub waiting: Waiting,
+    pub is_crowded: bool,
     /// Another rank has posted a step with a different length.
     disagreement: bool,
     pub tree: Tree,
@@ -146,6 +149,7 @@ impl Area {
             ranks: positions.len(),
             other_ranks: (0..positions.len()).filter(|&rank| rank != me).collect(),
             waiting: Waiting::Polite,
+            is_crowded: node.job().crowded(),
             disagreement: false,
             tree,
             steps: 0,
@@ -258,9 +262,10 @@ impl Area {
     #[inline(never)]
     fn look_for_room(&mut self, step: Step) -> bool {
         self.settled = (0..self.ranks).map(|rank| self.word(FRONT + rank * REGION).load(Acquire)).min().unwrap_or(0);
-        let starved = self.word(STARVED_AT);
-        if step.after > self.settled && starved.load(Relaxed) == 0 {
-            starved.store(1, Relaxed);
+        if step.after > self.settled {
+            let me = self.me as u64 + 1;
+            let join = |who| if who == 0 { Some(me) } else { (who != me && who != SEVERAL).then_some(SEVERAL) };
+            let _ = self.word(STARVED_AT).fetch_update(Relaxed, Relaxed, join);
         }
         step.after <= self.settled
     }
@@ -328,6 +333,20 @@ impl Area {
         readers.into_iter().for_each(|reader| self.doorbells[reader].ring());
     }
 
+    /// Like [`Area::post`], in a step in which every rank posts and waits for all the others. On a crowded node only the
+    /// last to come wakes them, since each waking takes a core from a rank that has yet to come.
+    #[inline]
+    pub fn post_to_all(&self, step: Step) {
+        self.post(step, []);
+        if self.is_crowded {
+            fence(SeqCst);
+            if self.others().any(|rank| self.is_missing(step, rank)) {
+                return;
+            }
+        }
+        self.others().for_each(|rank| self.doorbells[rank].ring());
+    }
+
     /// Notes that every rank has finished all steps before `step`, which saves looking.
     #[inline]
     pub fn all_reached(&mut self, step: Step) {
@@ -340,8 +359,9 @@ impl Area {
         self.word(FRONT + self.me * REGION).store(step.number, Release);
         let starved = self.word(STARVED_AT);
         if starved.load(Relaxed) != 0 {
-            starved.store(0, Relaxed);
-            self.others().for_each(|rank| self.doorbells[rank].ring());
+            let who = starved.swap(0, Relaxed);
+            let waiters = self.others().filter(|&rank| who == SEVERAL || who == rank as u64 + 1);
+            waiters.for_each(|rank| self.doorbells[rank].ring());
         }
     }
 }

@@ -104,7 +104,7 @@ impl Area {
         if self.waiting == Waiting::Spinning { SPINS } else { 0 }
     }
 
-    fn is_missing(&self, step: Step, rank: usize) -> bool {
+    pub(super) fn is_missing(&self, step: Step, rank: usize) -> bool {
         self.word(step.flag_of(rank)).load(Relaxed) < step.number * MARKS
     }
 
