@@ -90,8 +90,9 @@ def build(mpi: Mpi, source: Path) -> str:
     return program
 
 
-def launch(mpi: Mpi, ranks: int, placement: str, command: list[str]) -> str:
-    """Returns the job's output. A peer that fails is reported and keeps what it printed; rmpi may not fail."""
+def launch(mpi: Mpi, ranks: int, placement: str, command: list[str], whole: bool = False) -> str:
+    """Returns the job's output. A peer that fails is reported, and keeps what it printed. rmpi may not fail,
+    and nor may a job that is timed as a `whole`."""
     job = subprocess.Popen(
         [mpi.launcher, *mpi.flags[placement].split(), "-n", str(ranks), *command],
         text=True,
@@ -108,7 +109,7 @@ def launch(mpi: Mpi, ranks: int, placement: str, command: list[str]) -> str:
         output, errors = job.communicate()[0], "no answer in 90 s"
     if job.returncode:
         message = f"{mpi.name} failed in {' '.join(command[1:])}: {' '.join(errors.split())[:300]}"
-        if mpi.name == "rmpi":
+        if mpi.name == "rmpi" or whole:
             sys.exit(message)
         print(message, file=sys.stderr)
     return output

@@ -42,6 +42,8 @@ pub static COMPONENT: Component = Component::new("btl", "sm", 80, "Shared memory
 
 /// Polls between two sweeps over all open channels.
 const SWEEP_EVERY: u32 = 4096;
+/// Polls between two that look everywhere, even if other traffic keeps the caller patient.
+const THOROUGH_EVERY: u32 = 1024;
 /// So few channels are polled even while they are quiet.
 const ALWAYS_WATCHED: usize = 4;
 /// The longest body that is gathered into batches.
@@ -205,11 +207,11 @@ impl Btl for Sm {
     #[inline(always)]
     fn poll(&mut self, sink: &mut impl Sink) -> Result<bool> {
         self.flush()?;
-        let mut found = false;
+        let (mut found, patient) = (false, sink.patient() && !self.polls.is_multiple_of(THOROUGH_EVERY));
         for (word, watched) in self.inbox().iter().enumerate() {
             let mut watched = watched.load(Ordering::Acquire);
             while watched != 0 {
-                found |= self.port(word * 64 + watched.trailing_zeros() as usize)?.poll(sink);
+                found |= self.port(word * 64 + watched.trailing_zeros() as usize)?.poll(sink, patient);
                 watched &= watched - 1;
             }
         }

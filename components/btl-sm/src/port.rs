@@ -113,8 +113,8 @@ impl Port {
 
     /// Returns whether any frame has come.
     #[inline(always)]
-    pub fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let found = if sink.patient() {
+    pub fn poll(&mut self, sink: &mut impl Sink, patient: bool) -> bool {
+        let found = if patient {
             !self.pace.is_pausing() && self.channel.expects_frame()
         } else {
             self.channel.has_frame()
@@ -123,7 +123,7 @@ impl Port {
             self.drain(sink);
             return true;
         }
-        !sink.patient() && self.channel.has_batch() && self.take_batch(sink)
+        !patient && self.channel.has_batch() && self.take_batch(sink)
     }
 
     #[inline(never)]
