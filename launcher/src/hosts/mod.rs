@@ -43,7 +43,22 @@ impl Host {
             most: None,
         }
     }
+
+    /// This entry with no more room than `offer` has, and with what only `offer` says.
+    fn within(self, offer: &Host) -> Self {
+        let least = |own: Option<usize>, offered: Option<usize>| own.into_iter().chain(offered).min();
+        let Address { name, user, port } = offer.address.clone();
+        Self {
+            address: Address { name, user: self.address.user.or(user), port: self.address.port.or(port) },
+            slots: least(self.slots.filter(|_| self.stated), offer.slots),
+            stated: self.stated || offer.stated,
+            most: least(self.most, offer.most),
+        }
+    }
 }
+
+/// What is equal for two addresses of one host.
+type Key = (String, Option<u16>);
 
 /// The names of this machine.
 pub struct Here(Vec<String>);
@@ -60,8 +75,7 @@ impl Here {
         address.port.is_none() && self.0.iter().any(|name| name.eq_ignore_ascii_case(&address.name))
     }
 
-    /// What is equal for two addresses of one host.
-    fn key(&self, address: &Address) -> (String, Option<u16>) {
+    fn key(&self, address: &Address) -> Key {
         (if self.is(address) { String::new() } else { address.name.to_ascii_lowercase() }, address.port)
     }
 
@@ -81,16 +95,22 @@ impl Here {
         hosts
     }
 
+    /// The one of `offered` that `address` means. Either side may leave the port out, if no doubt remains.
+    fn find<'a>(&self, offered: &'a BTreeMap<Key, Host>, address: &Address) -> Option<&'a Host> {
+        let key = |port| self.key(&Address { port, ..address.clone() });
+        offered.get(&key(address.port)).or_else(|| offered.get(&key(None))).or_else(|| {
+            let mut with_ports = offered.range(key(Some(0))..=key(Some(u16::MAX))).map(|(_, host)| host);
+            with_ports.next().filter(|_| address.port.is_none() && with_ports.next().is_none())
+        })
+    }
+
     /// The `wanted` hosts, which must be among the `offered` ones, with no more slots than those have.
     fn narrow(&self, offered: Option<Vec<Host>>, wanted: Vec<Host>, source: &str) -> Result<Vec<Host>> {
         let Some(offered) = offered else { return Ok(wanted) };
         let offered: BTreeMap<_, _> = offered.into_iter().map(|host| (self.key(&host.address), host)).collect();
-        let narrowed = wanted.into_iter().map(|host| match offered.get(&self.key(&host.address)) {
+        let narrowed = wanted.into_iter().map(|host| match self.find(&offered, &host.address) {
             None => bail!(Arg, "host {} is not in the {source}", host.address.name),
-            Some(offer) if !host.stated => Ok(offer.clone()),
-            Some(offer) => {
-                Ok(Host { slots: host.slots.min(offer.slots.or(host.slots)), stated: true, ..offer.clone() })
-            }
+            Some(offer) => Ok(host.within(offer)),
         });
         narrowed.collect()
     }

@@ -73,6 +73,19 @@ fn an_allocation_gives_the_hosts_and_lists_only_narrow_it() {
 }
 
 #[test]
+fn narrowing_keeps_users_ports_and_limits() {
+    let run = |text: &str, flags: &str| {
+        let command = format!("rmpirun --mca plm ssh -f <(printf '{text}') {flags} printenv HOSTNAME");
+        shell(&command).remote().env("SLURM_JOB_NODELIST", "a,b").env("SLURM_TASKS_PER_NODE", "2(x2)").run()
+    };
+    assert_eq!(run(r"u@a:1\nb user=v", "").lines(), ["u@a", "v@b", "v@b"]);
+    assert_eq!(run(r"u@a:1\nu@b:1", "-H a,v@b").lines(), ["u@a", "v@b"]);
+    assert_eq!(run(r"a port=2222\nb", "-H a --dry-run").lines(), ["a: 0-1"]);
+    run(r"a port=2222\na port=2223", "-H a").says(2, &["host a is not in the hostfile"]);
+    run("a slots=1 max_slots=2", "-n 3 --oversubscribe").says(2, &["max_slots"]);
+}
+
+#[test]
 fn hostfiles_keep_hosts_apart_and_name_a_bad_line() {
     let folder = tempfile::tempdir().unwrap();
     let run = |text: &str, flags: &str| {
