@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use rmpi_base::{Rank, Result, Tag};
 use rmpi_datatype::Buffer;
+use rmpi_pml::Pattern;
 
-use super::{Comm, Context};
+use super::{Channel, Comm, Context};
+use crate::engine::wait_at;
 use crate::errors::ErrhandlerSlot;
 use crate::group::Group;
+use crate::hang::Site;
 use crate::p2p::Mode;
 use crate::request::{Request, Source};
 
@@ -27,17 +30,19 @@ impl Scaffold {
         // SAFETY: the send ends before this function does, and only reads.
         let outgoing = unsafe { Buffer::bytes(words.as_ptr().cast_mut().cast(), size_of_val(words)) };
         let send = self.0.isend(&outgoing, to, TAG, Mode::Standard)?;
-        let received = self.receive(from.map_or(Source::Null, Source::Rank));
+        let received = from.map_or(Ok(Vec::new()), |from| self.receive(from));
         Request::wait(&mut Some(send))?.into_result()?;
         received
     }
 
-    fn receive(&self, from: Source) -> Result<Vec<u32>> {
-        let bytes = self.0.probe(from, Some(TAG), true)?.map_or(0, |status| status.len);
+    fn receive(&self, from: Rank) -> Result<Vec<u32>> {
+        let (lane, site) = (self.0.lane, Site::Constructor(self.0.peer(from)?));
+        let pattern = Pattern::new(self.0.context.id(Channel::PointToPoint), Some(from), Some(TAG));
+        let bytes = wait_at(lane, site, || lane.lock().probe(pattern)).len;
         let mut words = vec![0u32; bytes / size_of::<u32>()];
         // SAFETY: the receive ends while `words` lives, and any bytes are numbers.
         let incoming = unsafe { Buffer::bytes(words.as_mut_ptr().cast(), size_of_val(&words[..])) };
-        self.0.recv(incoming, from, Some(TAG))?.into_result()?;
+        self.0.recv(incoming, Source::Rank(from), Some(TAG))?.into_result()?;
         Ok(words)
     }
 

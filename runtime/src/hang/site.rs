@@ -30,6 +30,8 @@ pub(crate) enum Site<'a> {
     Requests(&'static str, &'a dyn Fn() -> Vec<Request>),
     Probe(&'static str, Handle<Comm>, Pattern),
     Collective(&'a Comm, &'a Call),
+    /// For this member of a communicator that is being made.
+    Constructor(Peer),
     Finalize,
     /// At the end, for freed transfers whose receives may be posted at any later time.
     Leaving,
@@ -77,7 +79,7 @@ impl Site<'_> {
                 let mut needs = Vec::new();
                 match transfer(comm.id(), Awaited::Message(pattern), &mut needs) {
                     Some(found) => (call, (Goal::Transfers(vec![found], 0), Some(needs))),
-                    None => ("MPI", (Goal::Other("the other members of a new communicator".into()), None)),
+                    None => (call, (Goal::Other("a message on a freed communicator".into()), None)),
                 }
             }
             Self::Collective(comm, call) => {
@@ -85,6 +87,9 @@ impl Site<'_> {
                 let root = if let Some(Root::Rank(root)) = call.root() { Some(root.0) } else { None };
                 let goal = Goal::Collective { comm: label(comm), turn, root };
                 return (format!("MPI_{}{}", name[..1].to_uppercase(), &name[1..]), among(comm, goal));
+            }
+            Self::Constructor(peer) => {
+                ("a communicator's constructor", (Goal::At("the same call".into(), peer.0), Some(vec![peer])))
             }
             Self::Finalize => ("MPI_Finalize", (Goal::Finalize, None)),
             Self::Leaving => {

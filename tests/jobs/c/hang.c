@@ -132,6 +132,12 @@ static void lone_write(void) {
     else take(1, 0);
 }
 
+static void lone_leader(void) {
+    MPI_Comm inter;
+    if (rank) MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, 0, 5, &inter);
+    else take(1, 0);
+}
+
 static char *program;
 
 /* The intercommunicator between this job and two children that run `name`. */
@@ -401,6 +407,7 @@ int main(int argc, char **argv) {
         CASE(shared_semaphore), CASE(stopped_rank), CASE(generalized), CASE(slow_network), CASE(mixed), CASE(churn),
         CASE(two_roots), CASE(slow_child), CASE(knot), CASE(partitions), CASE(no_post), CASE(lone_write),
         CASE(children_have_gone), CASE(parents_have_gone), CASE(ring_after_spawn), CASE(open_wildcard),
-        CASE(open_request), CASE(late_cancellation), CASE(freed_and_gone), CASE(freed_send), {0, 0}};
+        CASE(open_request), CASE(late_cancellation), CASE(freed_and_gone), CASE(freed_send), CASE(lone_leader),
+        {0, 0}};
     return run_case(argc, argv, cases);
 }

@@ -65,6 +65,7 @@ fn a_deadlock_is_explained() {
         (&[SM], "requests", 2, &["MPI_Waitall for a receive from rank 1 with tag 1", ", or for a send of 1 bytes"]),
         (&[SM, OFI], "locks", 2, &["rank 0: in a one-sided call for", "the lock at rank 1"]),
         (&[SM, OFI], "no_post", 2, &["rank 0: in a one-sided call for MPI_Win_post at rank 1", "cycle: 0 -> 1 -> 0"]),
+        (&[SM], "lone_leader", 2, &["rank 1: in a communicator's constructor", "call at rank 0", "cycle: 0 -> 1 -> 0"]),
         (&[SM], "lone_write", 2, &["rank 1: in a call on a file", "cycle: 0 -> 1 -> 0"]),
         (
             &[SM],
