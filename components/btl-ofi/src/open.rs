@@ -91,8 +91,7 @@ impl Lane {
         let family = offer.ip.map_or("", |ip| if ip.is_ipv4() { " over IPv4" } else { " over IPv6" });
         let terms =
             format!("{}{family} (format {}, slot {}, eager {eager})", offer.provider, wire::VERSION, shape.slot);
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let card = Card { terms, place: format!("{host} [{offer}]"), addresses };
+        let card = Card { terms, place: format!("{} [{offer}]", rmpi_boot::host_name()), addresses };
 
         let mut seal = wire::Seal::new(&job.secret, job.me, lane);
         // SAFETY: here and in a `Lane`, the registration is dropped first.

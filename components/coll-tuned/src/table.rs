@@ -130,7 +130,7 @@ impl Algorithm {
     }
 
     /// Whether [`Choice::segment`] has an effect.
-    pub fn segmented(&self) -> bool {
+    fn segmented(&self) -> bool {
         use Method::*;
         match self.function {
             Function::Bcast | Function::Reduce => matches!(self.method, Chain | Pipeline | Binary | Binomial | Knomial),

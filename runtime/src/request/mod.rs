@@ -1,7 +1,7 @@
 //! Requests: the handles of operations in flight.
 //!
-//! A request is a number. A plain send or receive, or a task, lives in its lane's pml and costs no allocation; one that completed
-//! at once is a shared constant; everything else is an [`Operation`] in a table.
+//! A request is a number. A plain send or receive, or a task, lives in its lane's pml and costs no allocation; one
+//! that completed at once is a shared constant; everything else is an [`Operation`] in a table.
 
 mod generalized;
 mod operation;

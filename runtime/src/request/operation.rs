@@ -91,7 +91,7 @@ type Launch = dyn Fn(&Arc<Comm>) -> Result<Request> + Send + Sync;
 
 impl Request {
     /// An inactive persistent request on `comm`. Each start calls `launch`.
-    pub fn persistent(
+    pub(crate) fn persistent(
         comm: Arc<Comm>,
         launch: impl Fn(&Arc<Comm>) -> Result<Request> + Send + Sync + 'static,
     ) -> Result<Request> {
