@@ -114,11 +114,8 @@ impl Port {
     /// Returns whether any frame has come.
     #[inline(always)]
     pub fn poll(&mut self, sink: &mut impl Sink, patient: bool) -> bool {
-        let found = if patient {
-            !self.pace.is_pausing() && self.channel.expects_frame()
-        } else {
-            self.channel.has_frame()
-        };
+        let found =
+            if patient { !self.pace.is_pausing() && self.channel.expects_frame() } else { self.channel.has_frame() };
         if found {
             self.drain(sink);
             return true;

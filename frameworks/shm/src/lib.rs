@@ -5,6 +5,7 @@
 //! another to set anything up. The transports, collectives and windows that use shared memory build on this crate.
 
 pub mod copy;
+mod crowd;
 mod distance;
 mod doorbell;
 mod errand;

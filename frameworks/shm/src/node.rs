@@ -39,6 +39,8 @@ pub struct Desk {
     pub secret_at: AtomicU64,
     /// Whether it is moving memory onto huge pages.
     pub(crate) moving: AtomicBool,
+    /// One more than the number of its CPU, on a crowded node.
+    pub(crate) cpu: AtomicU32,
     /// Takes requests for short copies in its private memory.
     pub errands: Errands,
     /// Shows that it polls.

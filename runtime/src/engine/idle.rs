@@ -1,5 +1,6 @@
 //! What a thread does between polls that find nothing: it spins, then yields its core, then sleeps.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -7,8 +8,8 @@ use std::time::{Duration, Instant};
 use rmpi_btl::{Btl, Wake};
 use rmpi_shm::Ticket;
 
-use super::helper;
 use super::lane::{Lane, Onlooker, or_abort};
+use super::{Engine, helper};
 use crate::hang::{FIRST_LOOK, Site, Vigil};
 
 /// Empty polls before the clock is first read.
@@ -27,6 +28,11 @@ pub(super) const FIRST_SLEEP: Duration = Duration::from_micros(500);
 pub(super) const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 pub(super) const LONGEST_BLIND_SLEEP: Duration = Duration::from_millis(4);
 
+/// The yields between two looks for an emptier CPU.
+const SPREAD_INTERVALS: Range<u32> = 32..1 << 16;
+
+static YIELDS: AtomicU32 = AtomicU32::new(0);
+static SPREAD_EVERY: AtomicU32 = AtomicU32::new(SPREAD_INTERVALS.start);
 static YIELDLESS: AtomicU32 = AtomicU32::new(0);
 static SUSPICION: AtomicU32 = AtomicU32::new(0);
 
@@ -40,6 +46,20 @@ fn judge_yield(time: Duration) {
         YIELDLESS.store(suspicion / SUSPICION_PER_WAIT, Relaxed);
     } else if suspicion >= SUSPICION_PER_WAIT {
         SUSPICION.store(suspicion - suspicion / SUSPICION_PER_WAIT, Relaxed);
+    }
+}
+
+/// Yields the core. Now and then, a rank of a crowded node also looks for an emptier one, and ever more seldom while its
+/// moves do not last.
+fn give_way() {
+    std::thread::yield_now();
+    let Some(node) = Engine::get().ok().map(Engine::node).filter(|node| node.job().crowded()) else { return };
+    node.desk(node.index()).note_cpu();
+    let (yields, interval) = (YIELDS.load(Relaxed) + 1, SPREAD_EVERY.load(Relaxed));
+    YIELDS.store(if yields < interval { yields } else { 0 }, Relaxed);
+    if yields >= interval {
+        let next = if node.even_out() { 2 * interval } else { interval - interval / 8 };
+        SPREAD_EVERY.store(next.clamp(SPREAD_INTERVALS.start, SPREAD_INTERVALS.end), Relaxed);
     }
 }
 
@@ -101,7 +121,7 @@ impl Idle {
         } else if waited < SPIN_FOR && !lane.polite {
             std::hint::spin_loop();
         } else if waited < YIELD_FOR && rest.yields {
-            std::thread::yield_now();
+            give_way();
             judge_yield(now.elapsed());
         } else {
             let (ticket, announced) = *rest.announced.get_or_insert_with(|| (lane.doorbell.announce(), now));
@@ -173,7 +193,7 @@ fn give_turns(lane: &'static Lane) {
         poll_neglected(lane, &mut onlooker);
     }
     if lane.polite && calls % 8 == 7 {
-        std::thread::yield_now();
+        give_way();
     }
     FRUITLESS.set((calls.wrapping_add(1), onlooker));
 }

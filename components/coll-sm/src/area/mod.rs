@@ -13,7 +13,7 @@ use std::task::Poll;
 
 use rmpi_base::{Error, Result, error};
 use rmpi_datatype::Buffer;
-use rmpi_shm::{Doorbell, Node, Reach};
+use rmpi_shm::{Desk, Node, Reach};
 
 pub(crate) use self::wait::Waiting;
 use crate::setup::Lease;
@@ -31,10 +31,9 @@ const PAIR_AT: usize = 2 * APART;
 const SWAP_AT: usize = 4096;
 pub(crate) const SWAP: usize = 64 << 10;
 const FRONT: usize = SWAP_AT + 2 * SWAP;
-/// A rank's region: its finished step, a flag line for each of the last steps, its CPU, a tray for each of those steps,
+/// A rank's region: its finished step, a flag line for each of the last steps, a tray for each of those steps,
 /// and a ring of bytes for data that is too long for a tray.
 const DEPTH: usize = 16;
-const CPU_AT: usize = (1 + DEPTH) * APART;
 const TRAYS_AT: usize = 4096;
 pub(crate) const TRAY: usize = 8 << 10;
 const RING_AT: usize = TRAYS_AT + DEPTH * TRAY;
@@ -131,7 +130,7 @@ pub(crate) struct Area {
     starts: [u64; DEPTH],
     /// The last step whose bytes the cursor has run over.
     overrun: u64,
-    doorbells: Vec<&'static Doorbell>,
+    desks: Vec<&'static Desk>,
     /// Each rank's position on the node.
     pub positions: Vec<usize>,
     pub reach: Reach,
@@ -159,7 +158,7 @@ impl Area {
             cursor: 0,
             starts: [0; DEPTH],
             overrun: 0,
-            doorbells: positions.iter().map(|&position| &node.desk(position).doorbell).collect(),
+            desks: positions.iter().map(|&position| node.desk(position)).collect(),
             positions,
             reach,
             _lease: lease,
@@ -304,7 +303,7 @@ impl Area {
         }
         word.store(len as u64, Relaxed);
         self.word(step.flag_of(owner)).store(step.mark(), Release);
-        self.doorbells[reader].ring();
+        self.desks[reader].doorbell.ring();
         len <= TRAY
     }
 
@@ -330,7 +329,7 @@ impl Area {
     #[inline(always)]
     pub fn post(&self, step: Step, readers: impl IntoIterator<Item = usize>) {
         self.word(step.flag_of(self.me)).store(step.mark(), Release);
-        readers.into_iter().for_each(|reader| self.doorbells[reader].ring());
+        readers.into_iter().for_each(|reader| self.desks[reader].doorbell.ring());
     }
 
     /// Like [`Area::post`], in a step in which every rank posts and waits for all the others. On a crowded node only the
@@ -344,7 +343,7 @@ impl Area {
                 return;
             }
         }
-        self.others().for_each(|rank| self.doorbells[rank].ring());
+        self.others().for_each(|rank| self.desks[rank].doorbell.ring());
     }
 
     /// Notes that every rank has finished all steps before `step`, which saves looking.
@@ -361,7 +360,7 @@ impl Area {
         if starved.load(Relaxed) != 0 {
             let who = starved.swap(0, Relaxed);
             let waiters = self.others().filter(|&rank| who == SEVERAL || who == rank as u64 + 1);
-            waiters.for_each(|rank| self.doorbells[rank].ring());
+            waiters.for_each(|rank| self.desks[rank].doorbell.ring());
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use super::{Area, CPU_AT, FRONT, MARKS, REGION, Step};
+use super::{Area, MARKS, Step};
 
 /// How often a blocking call looks at a flag before it lets the progress engine run.
 const SPINS: usize = 2048;
@@ -112,11 +112,8 @@ impl Area {
     /// it among ranks that wait too.
     #[inline(never)]
     fn are_elsewhere(&self, step: Step, ranks: &[usize]) -> bool {
-        let (cpu_of, here) = (|rank| self.word(FRONT + rank * REGION + CPU_AT), rustix::thread::sched_getcpu() as u64);
-        if cpu_of(self.me).load(Relaxed) != here {
-            cpu_of(self.me).store(here, Relaxed);
-        }
-        ranks.iter().all(|&rank| cpu_of(rank).load(Relaxed) != here || !self.is_missing(step, rank))
+        let here = self.desks[self.me].note_cpu();
+        ranks.iter().all(|&rank| self.desks[rank].cpu().is_some_and(|cpu| cpu != here) || !self.is_missing(step, rank))
     }
 
     #[inline(never)]
