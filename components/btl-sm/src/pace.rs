@@ -40,8 +40,9 @@ impl Pace {
     #[inline(never)]
     fn set(&mut self, len: usize) {
         // The other rank takes longer over a body. Either pause is well below the quickest round trip.
-        let sixteenths = if len <= INLINE { 17 } else { 32 + len as u32 / 128 };
-        self.until = (len <= FETCH_AHEAD).then(|| Instant::now() + self.transfer * sixteenths / 16);
+        let sixteenths = if len <= INLINE { 18 } else { 36 + len as u32 / 96 };
+        self.until =
+            (len <= FETCH_AHEAD && !self.transfer.is_zero()).then(|| Instant::now() + self.transfer * sixteenths / 16);
         if self.countdown == 0 {
             self.gauge.sample(self.pulse);
             (self.countdown, self.transfer) = (SAMPLE_EVERY, self.gauge.far_transfer().unwrap_or_default());

@@ -9,6 +9,8 @@ use crate::node::Node;
 
 /// A line that comes faster than this came from under the same last-level cache.
 const ONE_CACHE: Duration = Duration::from_nanos(70);
+/// One that takes this long, three times in a row, did not.
+const SURELY_FAR: Duration = Duration::from_nanos(90);
 /// No line takes this long unless its reader was interrupted.
 const DISTURBED: Duration = Duration::from_nanos(500);
 /// A distance is measured once in this many times that it is asked for.
@@ -72,7 +74,8 @@ impl Gauge {
 
     /// The time in which a line comes from that rank, if it is known and says that they share no cache.
     pub fn far_transfer(&self) -> Option<Duration> {
-        Some(self.median()).filter(|time| (ONE_CACHE..DISTURBED).contains(time))
+        // Noise only adds time.
+        self.samples.into_iter().min().filter(|time| (SURELY_FAR..DISTURBED).contains(time))
     }
 
     /// Whether the rank with `pulse` shares this one's cache.

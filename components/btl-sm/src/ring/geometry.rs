@@ -57,11 +57,11 @@ impl Geometry {
         self.batch_state() + APART
     }
 
-    /// Whether a writer that has reached `count` should see if it can start at the ring's first byte again. Some sixteen
-    /// bodies go between two such looks, each of which costs a transfer.
+    /// Whether a writer that has reached `count` should see if it can start at the ring's first byte again. Each look costs a
+    /// transfer, and some `bodies`, a power of two, go between two.
     #[inline(always)]
-    pub(super) fn is_time_to_rewind(self, count: u32, len: usize) -> bool {
-        let span = (16 * len.next_power_of_two() as u32).max(self.bytes / 64);
+    pub(super) fn is_time_to_rewind(self, count: u32, len: usize, bodies: u32) -> bool {
+        let span = (bodies * len.next_power_of_two() as u32).max(self.bytes / 64);
         (count & (self.bytes - 1) & (span - 1)) + len.next_multiple_of(LINE) as u32 >= span
     }
 

@@ -130,6 +130,10 @@ pub(crate) struct Channel<M> {
     given: [Range<usize>; 2],
     /// Whether that tray has yet to be fetched.
     fetches_ahead: bool,
+    /// Whether a body has come. Until then nothing suggests that trays would come back, and their pages stay unused.
+    is_two_way: bool,
+    /// The bodies between two looks for a chance to rewind: more while the reader lags.
+    between_looks: u32,
     written: Position,
     /// The other side's position when this side last looked.
     freed: Position,
@@ -156,6 +160,8 @@ impl<M: Memory> Channel<M> {
             trays_held: geometry.trays.into(),
             fetches_ahead: false,
             given: [0..0, 0..0],
+            is_two_way: false,
+            between_looks: 4,
             written: Position::default(),
             freed: Position::default(),
             read: Position::default(),
@@ -209,7 +215,7 @@ impl<M: Memory> Channel<M> {
     #[inline(never)]
     fn put_body(&mut self, mut mark: Mark, body: impl Body) -> Option<Mark> {
         let len = body.size();
-        let at = if self.trays_held != 0 {
+        let at = if self.trays_held != 0 && self.is_two_way {
             self.trays_held -= 1;
             let tray = self.trays[self.trays_held];
             mark = mark.on_tray(tray);
@@ -218,7 +224,7 @@ impl<M: Memory> Channel<M> {
             (self.given[0], self.fetches_ahead) = (at..at + len, len <= FETCH_AHEAD);
             at
         } else {
-            if self.geometry.is_time_to_rewind(self.written.bytes, len) && self.rewind() {
+            if self.geometry.is_time_to_rewind(self.written.bytes, len, self.between_looks) && self.rewind() {
                 mark.0 |= Mark::REWOUND;
             }
             let (at, end) = self.geometry.place(self.written.bytes, len);
@@ -261,6 +267,7 @@ impl<M: Memory> Channel<M> {
     fn rewind(&mut self) -> bool {
         self.look();
         let is_empty = self.freed.bytes == self.written.bytes;
+        self.between_looks = if is_empty { 4 } else { 16 };
         if is_empty {
             self.written.bytes = self.geometry.rewound(self.written.bytes);
             self.freed.bytes = self.written.bytes;
@@ -363,6 +370,7 @@ impl<M: Memory> Channel<M> {
             self.inward.bytes + at
         };
         if mark.len() > INLINE {
+            self.is_two_way = true;
             // The lines travel while the frame is matched.
             let first = self.memory.read(body, mark.len());
             (0..mark.len().min(READ_AHEAD)).step_by(LINE).for_each(|offset| prefetch(first.wrapping_add(offset)));

@@ -138,7 +138,7 @@ fn long_bodies_wait_for_room_and_never_wrap() {
 
 #[test]
 fn the_baton_and_the_trays_go_back_and_forth() {
-    check(&[Write(60), Read(50), Write(70)], &[Read(60), Write(50), Read(70)]);
+    check(&[Write(60), Read(50), Write(70), Read(80)], &[Read(60), Write(50), Read(70), Write(80)]);
 }
 
 #[test]
@@ -217,7 +217,7 @@ fn stream(burst: usize, keeps_up: bool) -> usize {
 
 #[test]
 fn a_reader_that_keeps_up_needs_little_of_the_ring_and_one_that_lags_has_it_all() {
-    assert!(stream(1, true) < 9 << 10);
+    assert!(stream(1, true) < 3 << 10);
     assert!(stream(100, false) > 31 << 10);
     stream(3, false);
 }
