@@ -85,6 +85,8 @@ def rsmpi(bench: Bench) -> str:
     (bench.scratch / "main.rs").write_text(RUST)
     target = bench.cache / f"rsmpi-{bench.abi}"
     path = os.pathsep.join([str(prefix / "bin"), os.environ["PATH"]])
+    # It remembers the prefix of an earlier run.
+    command("cargo", "clean", "--target-dir", target, "-p", "mpi-sys", cwd=bench.scratch)
     command("cargo", "build", "--target-dir", target, cwd=bench.scratch, PATH=path, RMPI_ABI=bench.abi)
     expect("^the ranks of 3 add up to 3$", bench.job(3, target / "debug/finds"), 3)
     return "an allreduce"
