@@ -4,12 +4,13 @@ import json
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from samples import Samples, comparable
 
 WINDOW = 64  # the messages in a step of `stream`
-PANELS = {
+PANELS: dict[str, tuple[str, str, Callable[[int, float], float]]] = {
     "pingpong": ("Latency", "Half a round trip (µs)", lambda size, time: time / 2),
     "stream": ("Bandwidth", "MB/s", lambda size, time: WINDOW * size / time),
 }
