@@ -37,9 +37,8 @@ def draw(samples: Samples, rmpi_perf: Path, target: Path) -> None:
             }
             rows = [{"size": size, "values": [figure(size, time)]} for size, time in sorted(times.items())]
             run = {"format": 1, "library": title, "ranks": 2, "memory": "heap", "validated": True}
-            runs += [run | {"benchmark": f"{benchmark}, {distance} cores", "columns": [column], "rows": rows}] * bool(
-                rows
-            )
+            if rows:
+                runs.append(run | {"benchmark": f"{benchmark}, {distance} cores", "columns": [column], "rows": rows})
         if runs:
             files.append(Path(f"{title}.json"))
             files[-1].write_text("\n".join(map(json.dumps, runs)))
